@@ -1,0 +1,187 @@
+package flyball
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/flyball/flyball/internal/core"
+)
+
+// fewCharges is how many charges a call keeps on its stack.
+const fewCharges = 4
+
+// decide fills in d, which starts as the zero Decision.
+func (l *Limiter) decide(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result, d *Decision) error {
+	if len(charges) != 1 || len(results) > 1 || l.memory == nil || l.observe != nil {
+		return l.decideAny(ctx, maxDelay, charges, results, d)
+	}
+	c := &charges[0]
+	if def := core.DefOf(c.Limit); def == nil || def.Kind >= core.Concurrent || c.Cost < 0 || c.Mode != Enforce {
+		return l.decideAny(ctx, maxDelay, charges, results, d)
+	}
+	var own Result
+	r := &own
+	if len(results) == 1 {
+		r = &results[0]
+	}
+	core.Attach(d, l.memory.ApplyOne(c, maxDelay, r), nil)
+	if core.Bind(d, c.Limit, r); r.Fits {
+		d.Delay = r.Delay
+	}
+	return nil
+}
+
+// A scratch holds a call's charges and results where the stack will not do.
+type scratch struct {
+	charges [MaxCharges]Charge
+	results [MaxCharges]Result
+}
+
+var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
+
+func (l *Limiter) decideAny(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result, d *Decision) error {
+	repeats, err := inspect(charges)
+	switch {
+	case err != nil:
+		return err
+	case results != nil && len(results) != len(charges):
+		return fmt.Errorf("%w: room for %d results, but %d charges", ErrInvalidCharge, len(results), len(charges))
+	case len(charges) == 0:
+		d.Allowed = true
+		return nil
+	case repeats:
+		return l.decideSummed(ctx, maxDelay, charges, results, d)
+	case results == nil && len(charges) <= fewCharges:
+		results = make([]Result, fewCharges)[:len(charges)]
+	case results == nil:
+		s := scratchPool.Get().(*scratch)
+		defer scratchPool.Put(s)
+		results = s.results[:len(charges)]
+	}
+	receipt, err := l.apply(ctx, core.Call{MaxDelay: maxDelay}, charges, results)
+	if err != nil {
+		return err
+	}
+	conclude(d, charges, results)
+	core.Attach(d, receipt, placesHeld(d.Allowed, charges, results))
+	if l.observe != nil {
+		for i, c := range charges {
+			if c.Mode != Check && c.Mode != Credit {
+				l.observe(Observation{Charge: c, Result: results[i], Allowed: d.Allowed})
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Limiter) apply(ctx context.Context, call core.Call, charges []Charge, results []Result) (core.Receipt, error) {
+	if l.memory != nil {
+		return l.memory.Apply(ctx, call, charges, results)
+	}
+	s, n := scratchPool.Get().(*scratch), len(charges)
+	copy(s.charges[:], charges)
+	receipt, err := l.store.Apply(ctx, call, s.charges[:n], s.results[:n])
+	copy(results, s.results[:n])
+	clear(s.charges[:n])
+	scratchPool.Put(s)
+	return receipt, err
+}
+
+// inspect rejects malformed charges, and reports whether two refer to the same state.
+func inspect(charges []Charge) (repeats bool, err error) {
+	if len(charges) > MaxCharges {
+		return false, fmt.Errorf("%w: %d charges in one call, at most %d", ErrInvalidCharge, len(charges), MaxCharges)
+	}
+	for i := range charges {
+		switch c := &charges[i]; {
+		case c.Limit == Limit{}:
+			return false, fmt.Errorf("%w: it has no limit; make it with Limit.For", ErrInvalidCharge)
+		case c.Cost < 0:
+			return false, fmt.Errorf("%w: negative cost %d for limit %q", ErrInvalidCharge, c.Cost, c.Limit.Name())
+		case c.Mode > Credit:
+			return false, fmt.Errorf("%w: unknown mode %d for limit %q", ErrInvalidCharge, c.Mode, c.Limit.Name())
+		default:
+			repeats = repeats || indexOfState(charges[:i], c) >= 0
+		}
+	}
+	return repeats, nil
+}
+
+func indexOfState(charges []Charge, c *Charge) int {
+	for i := range charges {
+		if core.DefOf(charges[i].Limit).ID == core.DefOf(c.Limit).ID && charges[i].Key == c.Key {
+			return i
+		}
+	}
+	return -1
+}
+
+// decideSummed makes one charge of those to the same limit and key, and gives each of them its result.
+func (l *Limiter) decideSummed(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result, d *Decision) error {
+	var summed []Charge
+	for _, c := range charges {
+		switch i := indexOfState(summed, &c); {
+		case i < 0:
+			summed = append(summed, c)
+		case summed[i].Mode != c.Mode || core.DefOf(summed[i].Limit).Shape != core.DefOf(c.Limit).Shape:
+			return fmt.Errorf("%w: limit %q is charged twice for one key, with different numbers or modes", ErrInvalidCharge, c.Limit.Name())
+		default:
+			summed[i].Cost += min(c.Cost, math.MaxInt64-summed[i].Cost)
+		}
+	}
+	sums := make([]Result, len(summed))
+	err := l.decideAny(ctx, maxDelay, summed, sums, d)
+	for i := range results {
+		results[i] = sums[indexOfState(summed, &charges[i])]
+	}
+	return err
+}
+
+// conclude derives the call's verdict, and the limit that binds, from the result of each charge.
+func conclude(d *Decision, charges []Charge, results []Result) {
+	binding, delay := -1, time.Duration(0)
+	for i := range charges {
+		if r := &results[i]; charges[i].Mode.Binds() {
+			delay = max(delay, r.Delay)
+			if (binding < 0 || bindsBefore(r, &results[binding])) && (!r.Fits || core.DefOf(charges[i].Limit).Kind != core.Ban) {
+				binding = i
+			}
+		}
+	}
+	if d.Allowed = true; binding >= 0 {
+		core.Bind(d, charges[binding].Limit, &results[binding])
+	}
+	if d.Allowed {
+		d.Delay = delay
+	}
+}
+
+func bindsBefore(a, b *Result) bool {
+	if a.Fits && b.Fits {
+		return a.Remaining < b.Remaining
+	}
+	return a.RetryAfter > b.RetryAfter
+}
+
+// placesHeld returns the concurrency places that a call took, or nil.
+func placesHeld(allowed bool, charges []Charge, results []Result) (held *core.Places) {
+	for i := range charges {
+		c, r := &charges[i], &results[i]
+		taken := c.Mode == Force || allowed && r.Fits && (c.Mode == Enforce || c.Mode == Shadow)
+		if !taken || core.DefOf(c.Limit).Kind != core.Concurrent {
+			continue
+		}
+		if held == nil {
+			held = new(core.Places)
+		}
+		group := &held.Credits[0]
+		if r.Degraded {
+			group = &held.Credits[1]
+		}
+		*group = append(*group, c.As(Credit))
+	}
+	return held
+}

@@ -1,0 +1,64 @@
+package core
+
+import (
+	"math"
+	"time"
+)
+
+// Never is the RetryAfter of a cost that cannot fit, however long the caller waits.
+const Never = time.Duration(math.MaxInt64)
+
+// A Mode says how a charge takes part in a call. The call is admitted
+// when all its Enforce, Check and Force charges fit.
+type Mode uint8
+
+// The modes.
+const (
+	Enforce Mode = iota // charged if the call is admitted
+	Shadow              // never refuses or delays the call; charged if it fits and the call is admitted
+	Check               // judged, never charged
+	Force               // judged, and charged whatever the verdict, into debt if need be
+	Credit              // not judged: its cost is given back, whatever the verdict
+)
+
+// Binds reports whether a charge in this mode can refuse its call.
+func (m Mode) Binds() bool { return m != Shadow && m != Credit }
+
+// A Charge is a cost to one key under one limit. Make one with Limit.For.
+type Charge struct {
+	Limit Limit
+	Key   string
+	Cost  int64
+	Mode  Mode
+}
+
+// Times returns the charge with its cost multiplied by n.
+func (c Charge) Times(n int64) Charge {
+	switch {
+	case c.Cost < 0 || n < 0:
+		c.Cost = min(c.Cost, n)
+	case n > 0 && c.Cost > math.MaxInt64/n:
+		c.Cost = math.MaxInt64
+	default:
+		c.Cost *= n
+	}
+	return c
+}
+
+// As returns the charge in another mode.
+func (c Charge) As(mode Mode) Charge {
+	c.Mode = mode
+	return c
+}
+
+// A Result is the outcome of one charge of a call.
+type Result struct {
+	Remaining  int64         // after the call; math.MaxInt64 under a ban that is not in force
+	RetryAfter time.Duration // until this charge alone would fit; 0 if it does
+	ResetAfter time.Duration // until Remaining next grows; 0 when nothing is spent
+	Delay      time.Duration // leaky bucket: until all that was queued before has drained
+
+	Fits        bool // true even where another charge refused the call
+	Degraded    bool // judged by something other than the key's own, shared state
+	Unavailable bool // refused because the store is away, not because the key is spent
+}

@@ -1,0 +1,123 @@
+package core
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"time"
+)
+
+// A Kind selects the arithmetic of a limit. Stored state records these values: never renumber them.
+type Kind uint8
+
+// The kinds.
+const (
+	TokenBucket Kind = iota + 1
+	LeakyBucket
+	FixedWindow
+	SlidingCounter
+	SlidingLog
+	Concurrent
+	Ban
+)
+
+// IsBucket reports whether k drains steadily.
+func (k Kind) IsBucket() bool { return k <= LeakyBucket }
+
+func kindOf(algorithm Algorithm) (Kind, bool) {
+	switch algorithm {
+	case AlgorithmTokenBucket:
+		return TokenBucket, true
+	case AlgorithmLeakyBucket:
+		return LeakyBucket, true
+	case AlgorithmFixedWindow:
+		return FixedWindow, true
+	case AlgorithmSlidingCounter:
+		return SlidingCounter, true
+	case AlgorithmSlidingLog:
+		return SlidingLog, true
+	case AlgorithmConcurrent:
+		return Concurrent, true
+	}
+	return 0, false
+}
+
+// A Shape is the numbers of a limit: enough to read its stored state without the limit at hand.
+type Shape struct {
+	Rate     int64 // 0 refuses everything, and keeps no state
+	Capacity int64
+	Period   int64 // 0 in calendar quotas, concurrency limits and bans
+	Kind     Kind
+	Durable  bool // a ban, or a period of a day or more: worth keeping across a restart
+}
+
+// A Def is what a Limit refers to. It never changes.
+type Def struct {
+	Shape
+	ID       [2]uint64 // a hash of AppendIdentity that holds within this process only
+	Calendar *Calendar // nil unless a calendar quota
+	Spec     Spec
+}
+
+var idSeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func (d *Def) seal() Limit {
+	d.Durable = d.Kind == Ban || d.Calendar != nil || d.Spec.Period >= 24*time.Hour
+	identity := d.AppendIdentity(make([]byte, 0, 96))
+	d.ID = [2]uint64{maphash.Bytes(idSeeds[0], identity), maphash.Bytes(idSeeds[1], identity)}
+	return Limit{d}
+}
+
+// AppendIdentity appends what identifies the limit's state: its kind, period, name and calendar, but
+// none of its amounts. No identity is a prefix of another, so a key may follow it. Stored state
+// depends on these bytes.
+func (d *Def) AppendIdentity(b []byte) []byte {
+	b = append(b, byte(d.Kind))
+	b = binary.AppendUvarint(b, uint64(d.Period))
+	b = appendText(b, d.Spec.Name)
+	b = appendText(b, string(d.Spec.Calendar))
+	if d.Calendar != nil {
+		b = appendText(b, d.Calendar.zone.String())
+	}
+	return b
+}
+
+func appendText(b []byte, text string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(text))), text...)
+}
+
+// A Limit is a named allowance that each key has to itself. It holds no state, and is safe to copy
+// and share. The zero Limit has no name and cannot be charged.
+type Limit struct{ def *Def }
+
+// DefOf returns what l refers to: nil for the zero Limit.
+func DefOf(l Limit) *Def { return l.def }
+
+// LimitOf is the inverse of DefOf.
+func LimitOf(def *Def) Limit { return Limit{def} }
+
+// Name returns the limit's name.
+func (l Limit) Name() string {
+	if l.def == nil {
+		return ""
+	}
+	return l.def.Spec.Name
+}
+
+// Spec returns what the limit was made from, with its Algorithm named.
+func (l Limit) Spec() Spec {
+	if l.def == nil {
+		return Spec{}
+	}
+	return l.def.Spec
+}
+
+// Capacity returns the most that one key can spend at once.
+func (l Limit) Capacity() int64 {
+	if l.def == nil || l.def.Kind == Ban {
+		return 0
+	}
+	return l.def.Capacity
+}
+
+// For returns a charge of 1 to key's allowance.
+func (l Limit) For(key string) Charge { return Charge{Limit: l, Key: key, Cost: 1} }

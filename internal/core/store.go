@@ -1,0 +1,89 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// MaxCharges is the most charges that one call may have.
+const MaxCharges = 128
+
+// ErrOverloaded is returned, with nothing charged, when too many calls already wait for the store.
+var ErrOverloaded = errors.New("too many calls are waiting for the rate limit store")
+
+// A Store keeps what each key has spent, and owns the clock. Its implementations
+// are the memory store and package redisstore; its methods are not for other callers.
+type Store interface {
+	// Apply judges and charges in one atomic step, and writes one result for each charge.
+	// The charges are valid, and no two refer to the same state. Apply keeps neither slice.
+	Apply(ctx context.Context, call Call, charges []Charge, results []Result) (Receipt, error)
+
+	// Reset forgets the state of the charges' keys.
+	Reset(ctx context.Context, charges []Charge) error
+
+	// UseClock replaces the store's clock. It is called, if at all, before any other method.
+	UseClock(now func() time.Time)
+
+	// SetOverride stores o in place of any with its ID. One that has ended only removes.
+	SetOverride(ctx context.Context, o Override) error
+
+	// Overrides returns a view that must not be changed, with no I/O, and may hold
+	// some that have ended. Other instances' changes reach it within a second.
+	Overrides() map[OverrideID]Override
+
+	// Stats reports the store's condition, with no I/O.
+	Stats() Stats
+}
+
+// A Call holds what applies to all the charges of one Store.Apply.
+type Call struct {
+	// MaxDelay is the longest that a leaky bucket may queue the call: 0 for Allow, Never for Reserve.
+	MaxDelay time.Duration
+
+	// Corrects is the call that this one settles or releases, if any. Its charges go to where that
+	// call's went, and a credit goes to the window of that time. Without it, a credit takes back the
+	// most recent spending.
+	Corrects Receipt
+}
+
+// A Receipt identifies a call to the store that judged it.
+type Receipt struct {
+	At       int64  // the store's time
+	ID       uint64 // not 0, and shared with no other call; it names the call's concurrency places
+	Degraded bool   // some result was
+}
+
+// MaxOverrides is the most overrides that a store holds.
+const MaxOverrides = 10_000
+
+// ErrTooManyOverrides is returned by Store.SetOverride past MaxOverrides.
+var ErrTooManyOverrides = errors.New("the store already holds 10,000 bans and overrides")
+
+// An OverrideID is a cryptographic hash of what an override applies to.
+type OverrideID [16]byte
+
+// An Override is an operator's ban or change of limit, of which every instance holds a copy.
+type Override struct {
+	ID    OverrideID
+	Value string // opaque to the store; never a secret
+	Until time.Time
+}
+
+// Stats describes a store. Counts run from its start.
+type Stats struct {
+	Shared    bool  // its state is the fleet's, not only this instance's
+	Degraded  bool  // shared state is out of reach now
+	Instances int   // that share it
+	Keys      int64 // held in this process
+	Evicted   int64 // live keys forgotten to make room
+
+	BatchSizes Histogram // calls in each round trip
+	RoundTrips Histogram // in microseconds
+}
+
+// A Histogram counts observations by their bit length: Counts[i] holds those below 2^i and not below 2^(i-1).
+type Histogram struct {
+	Counts [32]uint64
+	Sum    uint64
+}

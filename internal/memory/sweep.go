@@ -1,0 +1,112 @@
+package memory
+
+import (
+	"sync/atomic"
+	"time"
+	"weak"
+
+	"github.com/flyball/flyball/internal/algo"
+)
+
+const (
+	sweepTick     = 250 * time.Millisecond
+	shardsPerTick = 8
+)
+
+// A sweeper goes round the shards, dropping expired state from one at a time.
+type sweeper struct {
+	turn      atomic.Uint64
+	nextRound atomic.Int64 // a round starts no earlier than this
+	ticking   atomic.Bool
+}
+
+// add inserts a key for which room is counted, in the place of expired ones if the table would have to grow.
+func (s *Store) add(t *table, key id, m *algo.Meter) {
+	if t.crowded() && t.count > 0 {
+		s.countRemoved(t, t.dropExpired(m.At))
+		if 3*t.count > 2*len(t.slots) { // or the next few insertions would sweep again
+			t.resize(len(t.slots) * 3 / 2)
+		}
+	}
+	t.insert(key, m)
+	if !s.sweeper.ticking.Load() {
+		s.keepSweeping()
+	}
+}
+
+func (s *Store) countRemoved(t *table, n int) {
+	if t != &s.overflow && n > 0 {
+		s.keys.Add(-int64(n))
+	}
+}
+
+// keepSweeping ticks while keys are held. The timer holds the store weakly, so a store needs no Close.
+func (s *Store) keepSweeping() {
+	if s.sweeper.ticking.Swap(true) {
+		return
+	}
+	ref := weak.Make(s)
+	time.AfterFunc(sweepTick, func() {
+		s := ref.Value()
+		if s == nil {
+			return
+		}
+		now := s.backgroundNow()
+		for range shardsPerTick {
+			s.sweepNext(now)
+		}
+		s.sweeper.ticking.Store(false)
+		if s.keys.Load() > 0 {
+			s.keepSweeping()
+		}
+	})
+}
+
+// sweepForRoom lets expired state go before anything is evicted, at a small cost to any one call.
+func (s *Store) sweepForRoom(now int64) {
+	if s.sweepNext(now) == 0 {
+		s.sweepNext(now)
+	}
+}
+
+// sweepNext sweeps the shard whose turn it is, and returns how many keys went. Rounds are a
+// microsecond apart for each key held, which keeps sweeping to a few percent of one core.
+func (s *Store) sweepNext(now int64) int {
+	turn := s.sweeper.turn.Load()
+	shard := int(turn % uint64(len(s.shards)))
+	if shard == 0 && now < s.sweeper.nextRound.Load() || !s.sweeper.turn.CompareAndSwap(turn, turn+1) {
+		return 0
+	}
+	if shard == 0 {
+		s.sweeper.nextRound.Store(now + s.keys.Load())
+		s.sweep(&s.overflow, now)
+	}
+	return s.sweep(&s.shards[shard], now)
+}
+
+func (s *Store) sweep(t *table, now int64) int {
+	t.Lock()
+	defer t.Unlock()
+	dropped := t.dropExpired(now)
+	s.countRemoved(t, dropped)
+	if len(t.slots) > minSlots && 4*t.count < len(t.slots) {
+		t.rebuild()
+	}
+	return dropped
+}
+
+func (t *table) dropExpired(now int64) int {
+	before := t.count
+	for i := range t.slots {
+		for t.slots[i].shape != 0 && t.expired(&t.slots[i], now) {
+			t.remove(i)
+		}
+	}
+	return before - t.count
+}
+
+func (t *table) expired(s *slot, now int64) bool {
+	var m algo.Meter
+	t.read(s, &m)
+	return m.Expiry() <= now
+}

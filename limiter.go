@@ -1,0 +1,99 @@
+package flyball
+
+import (
+	"context"
+	"time"
+
+	"github.com/flyball/flyball/internal/core"
+	"github.com/flyball/flyball/internal/memory"
+)
+
+// Config configures a Limiter. The zero Config keeps state in memory.
+type Config struct {
+	// Store shares state between processes.
+	Store Store
+
+	// MaxKeys bounds the memory store, where a key counts once for each limit. The default is 1,000,000.
+	MaxKeys int
+
+	// Now replaces the clock, in any store. It is for tests and simulations.
+	Now func() time.Time
+
+	// Observe is called for each charge of Allow, Reserve, Wait and Decide, once it is
+	// judged, on the caller's goroutine. It is not called for Check and Credit charges.
+	Observe func(Observation)
+}
+
+// An Observation is one judged charge. Its Key may be a secret: keep that out of logs and metrics.
+type Observation struct {
+	Charge  Charge
+	Result  Result
+	Allowed bool // the verdict on the whole call
+}
+
+// A Limiter answers charges. It is safe for concurrent use.
+type Limiter struct {
+	store   Store
+	memory  *memory.Store // store, if it is one: a call through the interface would move charges to the heap
+	observe func(Observation)
+	settled recentSet
+}
+
+// New returns a Limiter.
+func New(config Config) *Limiter {
+	l := &Limiter{store: config.Store, observe: config.Observe}
+	if l.store == nil {
+		l.memory = memory.New(config.MaxKeys)
+		l.store = l.memory
+	}
+	if config.Now != nil {
+		l.store.UseClock(config.Now)
+	}
+	return l
+}
+
+// Store returns the limiter's store, whose Stats method reports on it.
+func (l *Limiter) Store() Store { return l.store }
+
+// Allow admits the call now or not at all, and charges all of charges or none.
+// A leaky bucket admits only when nothing is queued.
+func (l *Limiter) Allow(ctx context.Context, charges ...Charge) (d Decision, err error) {
+	err = l.decide(ctx, 0, charges, nil, &d)
+	return
+}
+
+// Reserve is Allow, except that a leaky bucket books a place in its queue: go after the
+// decision's Delay. A booked place is never given back.
+func (l *Limiter) Reserve(ctx context.Context, charges ...Charge) (d Decision, err error) {
+	err = l.decide(ctx, Never, charges, nil, &d)
+	return
+}
+
+// Decide is the primitive under the other verbs. A leaky bucket may queue the call for up to
+// maxDelay: Allow passes 0, and Reserve passes Never. Unless results is nil, it must be as
+// long as charges, and receives the outcome of each.
+func (l *Limiter) Decide(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result) (d Decision, err error) {
+	err = l.decide(ctx, max(maxDelay, 0), charges, results, &d)
+	return
+}
+
+// Peek returns what Allow would answer, and charges nothing. Its Remaining is what is there now.
+func (l *Limiter) Peek(ctx context.Context, charges ...Charge) (d Decision, err error) {
+	checks := make([]Charge, 0, fewCharges)
+	for _, c := range charges {
+		if c.Mode.Binds() {
+			checks = append(checks, c.As(Check))
+		}
+	}
+	err = l.decide(ctx, 0, checks, nil, &d)
+	core.Attach(&d, core.Receipt{Degraded: d.Degraded}, nil)
+	return
+}
+
+// Reset forgets what the charges' keys have spent under their limits.
+func (l *Limiter) Reset(ctx context.Context, charges ...Charge) error {
+	if _, err := inspect(charges); err != nil {
+		return err
+	}
+	return l.store.Reset(ctx, charges)
+}

@@ -1,0 +1,12 @@
+package flyball_test
+
+import (
+	"testing"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/storetest"
+)
+
+func TestMemoryStore(t *testing.T) {
+	storetest.Run(t, func(*testing.T) flyball.Store { return nil })
+}
