@@ -1,0 +1,7 @@
+package main
+
+import "errors"
+
+type explainCmd struct{}
+
+func (*explainCmd) Run() error { return errors.ErrUnsupported }
