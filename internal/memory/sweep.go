@@ -11,6 +11,9 @@ import (
 const (
 	sweepTick     = 250 * time.Millisecond
 	shardsPerTick = 8
+
+	// linger, in microseconds, keeps expired state while there is room: its key is likely to return.
+	linger = 5_000_000
 )
 
 // A sweeper goes round the shards, dropping expired state from one at a time.
@@ -23,7 +26,7 @@ type sweeper struct {
 // add inserts a key for which room is counted, in the place of expired ones if the table would have to grow.
 func (s *Store) add(t *table, key id, m *algo.Meter) {
 	if t.crowded() && t.count > 0 {
-		s.countRemoved(t, t.dropExpired(m.At))
+		s.countRemoved(t, t.dropExpired(m.At-linger))
 		if 3*t.count > 2*len(t.slots) { // or the next few insertions would sweep again
 			t.resize(len(t.slots) * 3 / 2)
 		}
@@ -53,7 +56,7 @@ func (s *Store) keepSweeping() {
 		}
 		now := s.backgroundNow()
 		for range shardsPerTick {
-			s.sweepNext(now)
+			s.sweepNext(now, now-linger)
 		}
 		s.sweeper.ticking.Store(false)
 		if s.keys.Load() > 0 {
@@ -64,14 +67,14 @@ func (s *Store) keepSweeping() {
 
 // sweepForRoom lets expired state go before anything is evicted, at a small cost to any one call.
 func (s *Store) sweepForRoom(now int64) {
-	if s.sweepNext(now) == 0 {
-		s.sweepNext(now)
+	if s.sweepNext(now, now) == 0 {
+		s.sweepNext(now, now)
 	}
 }
 
 // sweepNext sweeps the shard whose turn it is, and returns how many keys went. Rounds are a
 // microsecond apart for each key held, which keeps sweeping to a few percent of one core.
-func (s *Store) sweepNext(now int64) int {
+func (s *Store) sweepNext(now, expiredBy int64) int {
 	turn := s.sweeper.turn.Load()
 	shard := int(turn % uint64(len(s.shards)))
 	if shard == 0 && now < s.sweeper.nextRound.Load() || !s.sweeper.turn.CompareAndSwap(turn, turn+1) {
@@ -79,15 +82,15 @@ func (s *Store) sweepNext(now int64) int {
 	}
 	if shard == 0 {
 		s.sweeper.nextRound.Store(now + s.keys.Load())
-		s.sweep(&s.overflow, now)
+		s.sweep(&s.overflow, expiredBy)
 	}
-	return s.sweep(&s.shards[shard], now)
+	return s.sweep(&s.shards[shard], expiredBy)
 }
 
-func (s *Store) sweep(t *table, now int64) int {
+func (s *Store) sweep(t *table, expiredBy int64) int {
 	t.Lock()
 	defer t.Unlock()
-	dropped := t.dropExpired(now)
+	dropped := t.dropExpired(expiredBy)
 	s.countRemoved(t, dropped)
 	if len(t.slots) > minSlots && 4*t.count < len(t.slots) {
 		t.rebuild()
