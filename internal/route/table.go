@@ -1,0 +1,132 @@
+package route
+
+import (
+	"slices"
+	"sync"
+)
+
+// A Table finds the patterns that match a request, in a time that does not depend on how many others it holds.
+type Table struct {
+	patterns []Pattern
+	anyHost  node
+	hosts    map[string]*node
+}
+
+type node struct {
+	literals map[string]*node
+	wildcard *node
+	ending   []int // the patterns that end here
+	below    []int // those that cover all below too
+}
+
+// NewTable returns a table whose answers are indexes into patterns.
+func NewTable(patterns []Pattern) *Table {
+	t := &Table{patterns: patterns}
+	for i := range patterns {
+		p, n := &patterns[i], &t.anyHost
+		if p.host != "" {
+			n = child(&t.hosts, p.host)
+		}
+		for _, s := range p.segments {
+			if s.wildcard == "" {
+				n = child(&n.literals, s.folded)
+				continue
+			}
+			if n.wildcard == nil {
+				n.wildcard = new(node)
+			}
+			n = n.wildcard
+		}
+		if p.subtree {
+			n.below = append(n.below, i)
+		} else {
+			n.ending = append(n.ending, i)
+		}
+	}
+	return t
+}
+
+func child(children *map[string]*node, name string) *node {
+	if *children == nil {
+		*children = map[string]*node{}
+	}
+	if (*children)[name] == nil {
+		(*children)[name] = new(node)
+	}
+	return (*children)[name]
+}
+
+// Match returns the patterns that some reading of r matches, in order. It overwrites buffer.
+func (t *Table) Match(r *Request, buffer []int) []int {
+	found := buffer[:0]
+	host := t.hosts[string(r.host)]
+	for _, reading := range r.readings {
+		if found = t.collect(&t.anyHost, r, reading, found); host != nil {
+			found = t.collect(host, r, reading, found)
+		}
+	}
+	if len(found) > 1 {
+		slices.Sort(found)
+		found = slices.Compact(found)
+	}
+	return found
+}
+
+func (t *Table) collect(n *node, r *Request, path []byte, found []int) []int {
+	for n != nil {
+		if found = t.withMethod(n.below, r, found); len(path) == 0 {
+			return t.withMethod(n.ending, r, found)
+		}
+		var segment []byte
+		if segment, path = cutSegment(path); n.wildcard != nil {
+			found = t.collect(n.wildcard, r, path, found)
+		}
+		n = n.literals[string(segment)]
+	}
+	return found
+}
+
+func (t *Table) withMethod(patterns []int, r *Request, found []int) []int {
+	for _, i := range patterns {
+		if p := &t.patterns[i]; p.admits(r.method) || r.override != "" && p.admits(r.override) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+var requestPool = sync.Pool{New: func() any { return new(Request) }}
+
+// Choose returns the one pattern that should serve a request, or -1: the most specific of those that
+// match the path as it was sent. A host beats none, then a literal a wildcard from the left, then a method none.
+func (t *Table) Choose(method, host, path string) int {
+	r := requestPool.Get().(*Request)
+	defer requestPool.Put(r)
+	_ = r.Set(method, host, path) // the first reading is there in any case
+	r.readings = r.readings[:1]
+	best := -1
+	for _, i := range t.Match(r, make([]int, 0, 16)) {
+		if p := &t.patterns[i]; p.matchesAsSent(r.path) && (best < 0 || p.beats(&t.patterns[best])) {
+			best = i
+		}
+	}
+	return best
+}
+
+func (p *Pattern) beats(q *Pattern) bool {
+	if (p.host == "") != (q.host == "") {
+		return p.host != ""
+	}
+	for i := range min(len(p.segments), len(q.segments)) {
+		if literal := p.segments[i].wildcard == ""; literal != (q.segments[i].wildcard == "") {
+			return literal
+		}
+	}
+	switch {
+	case len(p.segments) != len(q.segments):
+		return len(p.segments) > len(q.segments)
+	case p.subtree != q.subtree:
+		return q.subtree
+	}
+	return p.method != "" && q.method == ""
+}
