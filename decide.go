@@ -3,7 +3,6 @@ package flyball
 import (
 	"context"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -19,7 +18,7 @@ func (l *Limiter) decide(ctx context.Context, maxDelay time.Duration, charges []
 		return l.decideAny(ctx, maxDelay, charges, results, d)
 	}
 	c := &charges[0]
-	if def := core.DefOf(c.Limit); def == nil || def.Kind >= core.Concurrent || c.Cost < 0 || c.Mode != Enforce {
+	if def := core.DefOf(c.Limit); def == nil || def.Kind >= core.Concurrent || c.Cost() < 0 || c.Mode() != Enforce {
 		return l.decideAny(ctx, maxDelay, charges, results, d)
 	}
 	var own Result
@@ -69,7 +68,7 @@ func (l *Limiter) decideAny(ctx context.Context, maxDelay time.Duration, charges
 	core.Attach(d, receipt, placesHeld(d.Allowed, charges, results))
 	if l.observe != nil {
 		for i, c := range charges {
-			if c.Mode != Check && c.Mode != Credit {
+			if c.Mode() != Check && c.Mode() != Credit {
 				l.observe(Observation{Charge: c, Result: results[i], Allowed: d.Allowed})
 			}
 		}
@@ -99,10 +98,10 @@ func inspect(charges []Charge) (repeats bool, err error) {
 		switch c := &charges[i]; {
 		case c.Limit == Limit{}:
 			return false, fmt.Errorf("%w: it has no limit; make it with Limit.For", ErrInvalidCharge)
-		case c.Cost < 0:
-			return false, fmt.Errorf("%w: negative cost %d for limit %q", ErrInvalidCharge, c.Cost, c.Limit.Name())
-		case c.Mode > Credit:
-			return false, fmt.Errorf("%w: unknown mode %d for limit %q", ErrInvalidCharge, c.Mode, c.Limit.Name())
+		case c.Cost() < 0:
+			return false, fmt.Errorf("%w: negative cost for limit %q", ErrInvalidCharge, c.Limit.Name())
+		case c.Mode() > Credit:
+			return false, fmt.Errorf("%w: unknown mode %d for limit %q", ErrInvalidCharge, c.Mode(), c.Limit.Name())
 		default:
 			repeats = repeats || indexOfState(charges[:i], c) >= 0
 		}
@@ -126,10 +125,10 @@ func (l *Limiter) decideSummed(ctx context.Context, maxDelay time.Duration, char
 		switch i := indexOfState(summed, &c); {
 		case i < 0:
 			summed = append(summed, c)
-		case summed[i].Mode != c.Mode || core.DefOf(summed[i].Limit).Shape != core.DefOf(c.Limit).Shape:
+		case summed[i].Mode() != c.Mode() || core.DefOf(summed[i].Limit).Shape != core.DefOf(c.Limit).Shape:
 			return fmt.Errorf("%w: limit %q is charged twice for one key, with different numbers or modes", ErrInvalidCharge, c.Limit.Name())
 		default:
-			summed[i].Cost += min(c.Cost, math.MaxInt64-summed[i].Cost)
+			summed[i] = c.Limit.For(c.Key).Times(summed[i].Cost() + c.Cost()).As(c.Mode())
 		}
 	}
 	sums := make([]Result, len(summed))
@@ -144,7 +143,7 @@ func (l *Limiter) decideSummed(ctx context.Context, maxDelay time.Duration, char
 func conclude(d *Decision, charges []Charge, results []Result) {
 	binding, delay := -1, time.Duration(0)
 	for i := range charges {
-		if r := &results[i]; charges[i].Mode.Binds() {
+		if r := &results[i]; charges[i].Mode().Binds() {
 			delay = max(delay, r.Delay)
 			if (binding < 0 || bindsBefore(r, &results[binding])) && (!r.Fits || core.DefOf(charges[i].Limit).Kind != core.Ban) {
 				binding = i
@@ -170,7 +169,7 @@ func bindsBefore(a, b *Result) bool {
 func placesHeld(allowed bool, charges []Charge, results []Result) (held *core.Places) {
 	for i := range charges {
 		c, r := &charges[i], &results[i]
-		taken := c.Mode == Force || allowed && r.Fits && (c.Mode == Enforce || c.Mode == Shadow)
+		taken := c.Mode() == Force || allowed && r.Fits && (c.Mode() == Enforce || c.Mode() == Shadow)
 		if !taken || core.DefOf(c.Limit).Kind != core.Concurrent {
 			continue
 		}

@@ -81,7 +81,7 @@ func (l *Limiter) Decide(ctx context.Context, maxDelay time.Duration, charges []
 func (l *Limiter) Peek(ctx context.Context, charges ...Charge) (d Decision, err error) {
 	checks := make([]Charge, 0, fewCharges)
 	for _, c := range charges {
-		if c.Mode.Binds() {
+		if c.Mode().Binds() {
 			checks = append(checks, c.As(Check))
 		}
 	}

@@ -46,7 +46,7 @@ func (l *Limiter) Wait(ctx context.Context, charges ...Charge) (Decision, error)
 func nextTry(charges []Charge, results []Result) (retry, turn time.Duration) {
 	for i, c := range charges {
 		switch r := results[i]; {
-		case !c.Mode.Binds():
+		case !c.Mode().Binds():
 		case !r.Fits && core.DefOf(c.Limit).Kind == core.Concurrent:
 			retry = max(retry, placePoll/2+rand.N(placePoll))
 		default:

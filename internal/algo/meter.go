@@ -59,11 +59,11 @@ func (m *Meter) Advance(now, storedRate int64) {
 // Judge reports whether the charge fits. A leaky bucket may queue it for at most maxDelay.
 func (m *Meter) Judge(c *core.Charge, maxDelay time.Duration) bool {
 	m.wait, m.delay = 0, 0
-	if c.Mode == core.Credit {
+	if c.Mode() == core.Credit {
 		return true
 	}
-	if c.Cost > m.free || m.Shape.Rate == 0 {
-		m.wait = m.retryAfter(c.Cost)
+	if c.Cost() > m.free || m.Shape.Rate == 0 {
+		m.wait = m.retryAfter(c.Cost())
 	}
 	if m.Shape.Kind == core.LeakyBucket {
 		m.judgeQueue(maxDelay)
@@ -75,14 +75,14 @@ func (m *Meter) Judge(c *core.Charge, maxDelay time.Duration) bool {
 // chargedAt is when a credited cost was charged, or 0 for the most recent spending.
 func (m *Meter) Commit(c *core.Charge, admitted bool, chargedAt int64) bool {
 	switch {
-	case c.Cost == 0 || c.Mode == core.Check || m.Shape.Rate == 0:
+	case c.Cost() == 0 || c.Mode() == core.Check || m.Shape.Rate == 0:
 		return false
-	case c.Mode == core.Credit:
-		m.credit(c.Cost, chargedAt)
-	case c.Mode == core.Force || admitted && m.wait == 0:
-		m.spend(min(c.Cost, MaxSpent))
+	case c.Mode() == core.Credit:
+		m.credit(c.Cost(), chargedAt)
+	case c.Mode() == core.Force || admitted && m.wait == 0:
+		m.spend(min(c.Cost(), MaxSpent))
 		if m.wait != 0 {
-			m.wait = max(m.wait, m.retryAfter(c.Cost))
+			m.wait = max(m.wait, m.retryAfter(c.Cost()))
 		}
 	default:
 		return false

@@ -2,6 +2,7 @@ package core
 
 import (
 	"math"
+	"math/bits"
 	"time"
 )
 
@@ -28,26 +29,39 @@ func (m Mode) Binds() bool { return m != Shadow && m != Credit }
 type Charge struct {
 	Limit Limit
 	Key   string
-	Cost  int64
-	Mode  Mode
+
+	// costAndMode is one word, because the compiler keeps a struct of four words
+	// in registers. A fifth made every decision 20 ns slower.
+	costAndMode int64
 }
 
-// Times returns the charge with its cost multiplied by n.
+const (
+	modeBits = 3
+	modeMask = 1<<modeBits - 1
+	maxCost  = math.MaxInt64 >> modeBits // far above any capacity
+)
+
+// Cost returns the charge's cost.
+func (c Charge) Cost() int64 { return c.costAndMode >> modeBits }
+
+// Mode returns the charge's mode.
+func (c Charge) Mode() Mode { return Mode(c.costAndMode & modeMask) }
+
+// Times returns the charge with its cost multiplied by n. A negative n makes it invalid.
 func (c Charge) Times(n int64) Charge {
-	switch {
-	case c.Cost < 0 || n < 0:
-		c.Cost = min(c.Cost, n)
-	case n > 0 && c.Cost > math.MaxInt64/n:
-		c.Cost = math.MaxInt64
-	default:
-		c.Cost *= n
+	hi, cost := bits.Mul64(uint64(c.Cost()), uint64(n))
+	if c.costAndMode|n < 0 {
+		cost = math.MaxUint64 // -1
+	} else if hi != 0 || cost > maxCost {
+		cost = maxCost
 	}
+	c.costAndMode = int64(cost)<<modeBits | c.costAndMode&modeMask
 	return c
 }
 
 // As returns the charge in another mode.
 func (c Charge) As(mode Mode) Charge {
-	c.Mode = mode
+	c.costAndMode = c.costAndMode&^modeMask | int64(min(mode, modeMask))
 	return c
 }
 

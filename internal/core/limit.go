@@ -120,4 +120,4 @@ func (l Limit) Capacity() int64 {
 }
 
 // For returns a charge of 1 to key's allowance.
-func (l Limit) For(key string) Charge { return Charge{Limit: l, Key: key, Cost: 1} }
+func (l Limit) For(key string) Charge { return Charge{Limit: l, Key: key, costAndMode: 1 << modeBits} }

@@ -92,7 +92,7 @@ func (s *Store) apply(now int64, call core.Call, charges []core.Charge, results 
 			}
 			s.openOverflow(a, c, now)
 		}
-		if fits := a.meter.Judge(c, call.MaxDelay) && !a.shutOut(); !fits && c.Mode.Binds() {
+		if fits := a.meter.Judge(c, call.MaxDelay) && !a.shutOut(); !fits && c.Mode().Binds() {
 			admitted = false
 		}
 	}
@@ -144,9 +144,9 @@ func (s *Store) openOwn(a *account, c *core.Charge, now int64, call core.Call, i
 	switch {
 	case call.Corrects.Degraded && (!known || def.Kind == core.Concurrent):
 		return false
-	case known || def.Rate == 0 || c.Mode == core.Credit || def.Kind == core.Ban && c.Mode == core.Check:
+	case known || def.Rate == 0 || c.Mode() == core.Credit || def.Kind == core.Ban && c.Mode() == core.Check:
 		return true
-	case c.Mode == core.Check:
+	case c.Mode() == core.Check:
 		return s.keys.Load() < s.maxKeys || a.table.victim(now, a.key, inUse) >= 0
 	}
 	a.reserved = s.reserve(a.table, now, a.key, inUse)
@@ -182,10 +182,10 @@ func (a *account) load(def *core.Def, now int64) bool {
 // save looks the key up again, because other charges of the call may have moved it.
 func (s *Store) save(a *account, c *core.Charge, changed bool) {
 	t, m := a.table, &a.meter
-	if t == nil || c.Mode == core.Check || m.Shape.Rate == 0 {
+	if t == nil || c.Mode() == core.Check || m.Shape.Rate == 0 {
 		return
 	}
-	keep := !changed || c.Mode != core.Credit || m.Expiry() > m.At
+	keep := !changed || c.Mode() != core.Credit || m.Expiry() > m.At
 	switch i := t.find(a.key); {
 	case i < 0 && changed && keep:
 		s.add(t, a.key, m)
