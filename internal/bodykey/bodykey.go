@@ -1,0 +1,229 @@
+// Package bodykey reads a field of a JSON or form request body, for use as a key.
+//
+// The application behind may read the body in another way than we do, and a caller who finds such
+// a difference picks their own bucket. So a field is looked for under every spelling that a common
+// framework accepts, and a request that could be read in two ways is refused.
+package bodykey
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// MaxBytes is the largest body that is read, as sent and once decompressed.
+const MaxBytes = 1 << 20
+
+// An Error is the reason to refuse a request. It never quotes the request.
+type Error struct {
+	Status  int
+	Code    string
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+var errTooLarge = &Error{http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("The request body is larger than %d bytes.", MaxBytes)}
+
+func invalid(format string, args ...any) error {
+	return &Error{http.StatusBadRequest, "invalid_body", fmt.Sprintf(format, args...)}
+}
+
+func unsupported(message string) error {
+	return &Error{http.StatusUnsupportedMediaType, "unsupported_body", message}
+}
+
+// A Body is the buffered body of a request, with its query.
+type Body struct {
+	data        []byte
+	query       string
+	contentType string
+	mediaType   string
+}
+
+// Read buffers r's body, and replaces it with one that gives the same bytes, even on failure.
+// Errors are of type [*Error].
+func Read(r *http.Request) (*Body, error) {
+	b := &Body{query: r.URL.RawQuery, contentType: r.Header.Get("Content-Type")}
+	if r.ContentLength > MaxBytes {
+		return nil, errTooLarge
+	}
+	if r.Body == nil || r.Body == http.NoBody {
+		return b, nil
+	}
+	sent, err := readBounded(r.Body)
+	r.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(sent), r.Body), r.Body}
+	if err != nil || len(sent) == 0 {
+		return b, err
+	}
+	if len(r.Header["Content-Type"]) > 1 {
+		return nil, invalid("The request has more than one Content-Type.")
+	}
+	b.mediaType, _, _ = strings.Cut(strings.ToLower(b.contentType), ";")
+	b.mediaType, _, _ = strings.Cut(b.mediaType, ",")
+	b.mediaType, _, _ = strings.Cut(strings.TrimSpace(b.mediaType), " ")
+	if !plainCharset(b.contentType) {
+		return nil, unsupported("The request body must be in UTF-8.")
+	}
+	plain, err := b.decompress(sent, strings.ToLower(strings.Join(r.Header["Content-Encoding"], ",")))
+	b.data = bytes.TrimPrefix(plain, []byte("\ufeff"))
+	return b, err
+}
+
+func readBounded(r io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	if _, overLimit := errors.AsType[*http.MaxBytesError](err); overLimit || len(data) > MaxBytes {
+		return data, errTooLarge
+	}
+	if err != nil {
+		return data, invalid("The request body is cut off or damaged.")
+	}
+	return data, nil
+}
+
+var asciiCharset = regexp.MustCompile(`(?i)charset\s*=\s*"?(utf-?8|us-ascii|iso-8859-1|windows-1252)"?\s*(;|$)`)
+
+// plainCharset reports whether each charset that a Content-Type names spells ASCII as ASCII.
+func plainCharset(contentType string) bool {
+	named := strings.Count(strings.ToLower(contentType), "charset")
+	return named == 0 || named == len(asciiCharset.FindAllStringIndex(contentType, -1))
+}
+
+func (b *Body) declaresJSON() bool {
+	return strings.HasSuffix(b.mediaType, "/json") || strings.HasSuffix(b.mediaType, "+json")
+}
+
+// decompress takes only JSON: an application that ignores Content-Encoding could find the
+// fields of a form in the compressed bytes themselves.
+func (b *Body) decompress(sent []byte, coding string) ([]byte, error) {
+	var plain io.Reader
+	var err error
+	switch {
+	case coding == "" || coding == "identity":
+		return sent, nil
+	case b.declaresJSON() && (coding == "gzip" || coding == "x-gzip"):
+		plain, err = gzip.NewReader(bytes.NewReader(sent))
+	case b.declaresJSON() && coding == "deflate":
+		plain, err = zlib.NewReader(bytes.NewReader(sent))
+	default:
+		return nil, unsupported("The request body must be uncompressed, or JSON compressed with gzip or deflate.")
+	}
+	if err != nil {
+		return nil, invalid("The request body is not compressed as its Content-Encoding says.")
+	}
+	return readBounded(plain)
+}
+
+// Field returns the value of a field, trimmed and lower-cased, or "" if the request lacks it. A
+// dotted name is a nested field: user.email is {"user":{"email":...}}, or user[email] in a form.
+// The query counts as part of the form, since many frameworks merge them. Errors are of type [*Error].
+func (b *Body) Field(name string) (string, error) {
+	s := search{name: name, path: foldPath(name)}
+	s.inForm(b.query)
+	switch text := bytes.TrimSpace(b.data); {
+	case len(text) == 0:
+	case json.Valid(text):
+		if s.inJSON(text); !b.declaresJSON() {
+			s.inForm(string(b.data))
+		}
+	case strings.HasPrefix(b.mediaType, "multipart/"):
+		s.inMultipart(b.data, b.contentType)
+	case b.declaresJSON() || strings.IndexByte("{/#", text[0]) >= 0:
+		s.inUnreadable(text, errNotJSON)
+	case b.mayBeForm() && text[0] != '<' && bytes.IndexByte(text, 0) < 0:
+		s.inForm(string(b.data))
+	default:
+		s.inUnreadable(text, unsupported("The request body must be JSON or a form, in UTF-8."))
+	}
+	if s.err != nil {
+		return "", s.err
+	}
+	return normalize(s.value), nil
+}
+
+func (b *Body) mayBeForm() bool {
+	switch b.mediaType {
+	case "application/x-www-form-urlencoded", "", "text/plain", "application/octet-stream":
+		return true
+	}
+	return false
+}
+
+// A search gathers the occurrences of one field.
+type search struct {
+	name  string
+	path  []string // folded
+	seen  bool
+	value string
+	err   error
+}
+
+func (s *search) found(value string) {
+	switch {
+	case s.seen:
+		s.fail(&Error{http.StatusBadRequest, "duplicate_field", fmt.Sprintf("The request has the field %q more than once.", s.name)})
+	case !utf8.ValidString(value):
+		s.fail(invalid("The field %q is not valid UTF-8.", s.name))
+	}
+	s.seen, s.value = true, value
+}
+
+func (s *search) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// inUnreadable fails if a parser more lenient than ours, or of another format, might find the field
+// in data: by its name, by an escape, or in UTF-16.
+func (s *search) inUnreadable(data []byte, err error) {
+	if bytes.ContainsAny(data, "\\%\x00") || strings.Contains(fold(string(data)), s.path[len(s.path)-1]) {
+		s.fail(err)
+	}
+}
+
+// fold maps the spellings of a field's name to one: userName, USER_NAME and user-name are alike.
+// A leading underscore stays, because forms carry both _token and token.
+func fold(name string) string {
+	folded := strings.Map(func(r rune) rune {
+		if strings.ContainsRune("_-.[] ", r) {
+			return -1
+		}
+		return unicode.ToLower(unicode.ToUpper(r))
+	}, name)
+	if strings.HasPrefix(name, "_") {
+		return "_" + folded
+	}
+	return folded
+}
+
+func foldPath(dotted string) []string {
+	path := strings.FieldsFunc(dotted, func(r rune) bool { return r == '.' || r == '[' || r == ']' })
+	for i, name := range path {
+		path[i] = fold(name)
+	}
+	if len(path) == 0 {
+		return []string{dotted}
+	}
+	return path
+}
+
+// normalize also applies NFKC, as Django and others do to user names.
+func normalize(value string) string {
+	value = strings.ToLower(strings.ToUpper(norm.NFKC.String(value)))
+	return strings.TrimFunc(value, func(r rune) bool { return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Cf) })
+}
