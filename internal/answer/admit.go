@@ -1,0 +1,87 @@
+package answer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/core"
+)
+
+// MaxWaiters is the most requests that wait in leaky buckets' queues in one process.
+const MaxWaiters = 10_000
+
+// maxReadAhead is the most of a waiting request's body that is held in memory.
+const maxReadAhead = 32 << 10
+
+var waiters atomic.Int64
+
+// Admit decides a request and, if a leaky bucket queues it, waits for its turn. A request that would wait past
+// its deadline, or as one more than MaxWaiters, is refused uncharged. If ctx ends during the wait, Admit releases
+// the decision's places and returns it with ctx's error. results may be nil, and so may r: it is the request whose
+// client to watch, and its Body may be replaced.
+func Admit(ctx context.Context, r *http.Request, lim *flyball.Limiter, charges []flyball.Charge, results []flyball.Result) (flyball.Decision, error) {
+	for i := range charges {
+		if def := core.DefOf(charges[i].Limit); def != nil && def.Kind == core.LeakyBucket {
+			return admitQueued(ctx, r, lim, charges, results)
+		}
+	}
+	return lim.Decide(ctx, 0, charges, results)
+}
+
+func admitQueued(ctx context.Context, r *http.Request, lim *flyball.Limiter, charges []flyball.Charge, results []flyball.Result) (flyball.Decision, error) {
+	patience := flyball.Never
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = time.Until(deadline)
+	}
+	if waiters.Add(1) > MaxWaiters {
+		patience = 0
+	}
+	defer waiters.Add(-1)
+	d, err := lim.Decide(ctx, patience, charges, results)
+	if err != nil || d.Delay == 0 {
+		return d, err
+	}
+	if r != nil && r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength < maxReadAhead && r.Body != nil {
+		r.Body = readAhead(r.Body)
+	}
+	select {
+	case <-time.After(d.Delay):
+		return d, nil
+	case <-ctx.Done():
+		return d, errors.Join(ctx.Err(), lim.Release(ctx, d))
+	}
+}
+
+// An aheadBody is read while its request waits, because an HTTP/1 server
+// watches for a hang-up only once the body has been read to its end.
+type aheadBody struct {
+	io.ReadCloser
+	done  chan struct{}
+	ahead bytes.Buffer
+	err   error
+}
+
+func readAhead(body io.ReadCloser) *aheadBody {
+	b := &aheadBody{ReadCloser: body, done: make(chan struct{})}
+	go func() {
+		defer close(b.done)
+		_, b.err = io.CopyN(&b.ahead, body, maxReadAhead)
+	}()
+	return b
+}
+
+func (b *aheadBody) Read(p []byte) (int, error) {
+	switch <-b.done; {
+	case b.ahead.Len() > 0:
+		return b.ahead.Read(p)
+	case b.err != nil:
+		return 0, b.err
+	}
+	return b.ReadCloser.Read(p)
+}

@@ -1,0 +1,133 @@
+// Package answer turns a decision into HTTP: the rate limit headers, the refusal, and the wait in a
+// leaky bucket's queue. Every front door answers through it. It imports only the standard library.
+//
+// Functions that take a decision's charges and results need them only for the IETF dialect, which
+// lists every limit. If both are nil, it lists the one that binds.
+package answer
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/flyball/flyball"
+)
+
+// Dialects selects rate limit headers. The zero value is RateLimit-Limit, -Remaining and -Reset.
+type Dialects uint8
+
+// The dialects combine with |.
+const (
+	None       Dialects = 1 << iota // leaves out the default three
+	XRateLimit                      // adds X-RateLimit-Limit, -Remaining and -Reset, which is in Unix seconds
+	IETF                            // adds RateLimit and RateLimit-Policy
+)
+
+// ParseDialect reads one name of a policy's headers setting.
+func ParseDialect(name string) (Dialects, error) {
+	switch strings.ToLower(strings.TrimSpace(name)) {
+	case "default":
+		return 0, nil
+	case "none":
+		return None, nil
+	case "x-ratelimit":
+		return XRateLimit, nil
+	case "ietf":
+		return IETF, nil
+	}
+	return 0, fmt.Errorf("unknown header dialect %q: use ietf, x-ratelimit or none", name)
+}
+
+// A family is the headers of one dialect. Its value is its bit's place in Dialects.
+type family uint8
+
+const (
+	plain family = iota
+	legacy
+	structured
+	families
+)
+
+// fieldNames are canonical, so that they index an http.Header directly.
+var fieldNames = [families][]string{
+	plain:      {"Ratelimit-Remaining", "Ratelimit-Limit", "Ratelimit-Reset"},
+	legacy:     {"X-Ratelimit-Remaining", "X-Ratelimit-Limit", "X-Ratelimit-Reset"},
+	structured: {"Ratelimit", "Ratelimit-Policy"},
+}
+
+// fieldValues are in the order of fieldNames.
+type fieldValues [3]string
+
+func (ds Dialects) has(f family) bool { return (ds^None)>>f&1 != 0 }
+
+// Names lists Retry-After and the headers of ds, as for Access-Control-Expose-Headers.
+func (ds Dialects) Names() []string {
+	names := []string{"Retry-After"}
+	for f := range families {
+		if ds.has(f) {
+			names = append(names, fieldNames[f]...)
+		}
+	}
+	return names
+}
+
+// Set writes the rate limit headers for d to h, in place of any there. It writes none if no limit binds.
+func (ds Dialects) Set(h http.Header, d *flyball.Decision, charges []flyball.Charge, results []flyball.Result) {
+	if d.Limit == (flyball.Limit{}) {
+		return
+	}
+	for f := range families {
+		if ds.has(f) {
+			values := new(fieldValues)
+			f.format(values, d, charges, results)
+			f.set(h, values)
+		}
+	}
+}
+
+func (f family) format(values *fieldValues, d *flyball.Decision, charges []flyball.Charge, results []flyball.Result) {
+	reset := resetAfter(d.Allowed, d.RetryAfter, d.ResetAfter)
+	switch f {
+	case plain:
+		values.setNumbers(d.Remaining, d.Limit.Capacity(), Seconds(reset))
+	case legacy:
+		values.setNumbers(d.Remaining, d.Limit.Capacity(), time.Now().Add(reset).Add(time.Second-1).Unix())
+	default:
+		values[0], values[1] = formatStructured(d, charges, results)
+	}
+}
+
+// set shares values with h. Each slice is full, so a later Header.Add copies it.
+func (f family) set(h http.Header, values *fieldValues) {
+	for i, name := range fieldNames[f] {
+		h[name] = values[i : i+1 : i+1]
+	}
+}
+
+// setNumbers allocates one string for all three.
+func (v *fieldValues) setNumbers(remaining, limit, reset int64) {
+	b := strconv.AppendInt(make([]byte, 0, 64), remaining, 10)
+	first := len(b)
+	b = strconv.AppendInt(b, limit, 10)
+	second := len(b)
+	text := string(strconv.AppendInt(b, reset, 10))
+	v[0], v[1], v[2] = text[:first], text[first:second], text[second:]
+}
+
+// resetAfter is the time that the headers advertise: on a refusal, the same as Retry-After.
+func resetAfter(fits bool, retry, reset time.Duration) time.Duration {
+	if fits || retry == flyball.Never {
+		return reset
+	}
+	return max(retry, 1)
+}
+
+// Seconds returns d in whole seconds, rounded up.
+func Seconds(d time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return int64((d-1)/time.Second) + 1
+}

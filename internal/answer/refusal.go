@@ -1,0 +1,79 @@
+package answer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/flyball/flyball"
+)
+
+// A Refusal is the response to a request that is not served. As JSON, it is that response's body.
+type Refusal struct {
+	Status     int           `json:"-"`
+	RetryAfter time.Duration `json:"-"` // 0 if waiting will not help
+
+	Code    string `json:"error"`
+	Message string `json:"message"`
+	Rule    string `json:"rule,omitempty"`
+}
+
+// Refused returns the refusal for a decision that did not admit its request: 429, or 503 if the store is away.
+func Refused(d *flyball.Decision) Refusal {
+	rule := d.Limit.Name()
+	switch {
+	case d.RetryAfter == flyball.Never:
+		return Refusal{http.StatusTooManyRequests, 0, "cost_exceeds_limit", "This request costs more than the limit ever allows.", rule}
+	case d.Unavailable:
+		return retryable(http.StatusServiceUnavailable, d.RetryAfter, "rate_limit_unavailable", "The rate limit cannot be checked.", rule)
+	}
+	return retryable(http.StatusTooManyRequests, d.RetryAfter, "rate_limit_exceeded", "Too many requests.", rule)
+}
+
+// Overloaded returns the 503 for a request that is shed.
+func Overloaded(retryAfter time.Duration) Refusal {
+	return retryable(http.StatusServiceUnavailable, retryAfter, "overloaded", "The service is overloaded.", "")
+}
+
+// Failed returns the refusal for an error from the limiter: 503 if it is overloaded or the
+// request's context ended, and otherwise 500, which the caller should log. It never shows err.
+func Failed(err error) Refusal {
+	if errors.Is(err, flyball.ErrOverloaded) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return Overloaded(time.Second)
+	}
+	return Refusal{Status: http.StatusInternalServerError, Code: "internal_error", Message: "The rate limit could not be checked."}
+}
+
+func retryable(status int, after time.Duration, code, cause, rule string) Refusal {
+	after = max(after, 1)
+	return Refusal{status, after, code, cause + " Retry in " + strconv.FormatInt(Seconds(after), 10) + "s.", rule}
+}
+
+// SetRetryAfter writes Retry-After to h, unless waiting will not help.
+func (f Refusal) SetRetryAfter(h http.Header) {
+	if f.RetryAfter > 0 {
+		h["Retry-After"] = []string{strconv.FormatInt(Seconds(f.RetryAfter), 10)}
+	}
+}
+
+// Write sends the refusal with its status, Retry-After and JSON body. Set the rate limit headers first.
+func (f Refusal) Write(w http.ResponseWriter) {
+	h := w.Header()
+	f.SetRetryAfter(h)
+	h["Content-Type"] = []string{"application/json"}
+	w.WriteHeader(f.Status)
+	_ = json.NewEncoder(w).Encode(f)
+}
+
+// Reply is Write, except that a gRPC call is refused in gRPC's own way, under status 200.
+// So it is only for the client's own request: a proxy that asks on its behalf would take that for a yes.
+func (f Refusal) Reply(w http.ResponseWriter, r *http.Request) {
+	if IsGRPC(r) {
+		f.writeGRPC(w, r)
+	} else {
+		f.Write(w)
+	}
+}
