@@ -15,10 +15,10 @@ const maxOverflowBuckets = 4096
 
 // ApplyOne is Apply for the commonest call: one Enforce charge that corrects nothing.
 func (s *Store) ApplyOne(c *core.Charge, maxDelay time.Duration, result *core.Result) core.Receipt {
+	now := s.now() // first, because reading the clock waits for all earlier loads
 	def := core.DefOf(c.Limit)
 	key := s.idOf(def, c.Key)
 	t := &s.shards[s.shardOf(key)]
-	now := s.now()
 
 	t.Lock()
 	if i := t.find(key); i >= 0 && t.shapes[t.slots[i].shape].Shape == def.Shape {
