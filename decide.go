@@ -12,25 +12,9 @@ import (
 // fewCharges is how many charges a call keeps on its stack.
 const fewCharges = 4
 
-// decide fills in d, which starts as the zero Decision.
-func (l *Limiter) decide(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result, d *Decision) error {
-	if len(charges) != 1 || len(results) > 1 || l.memory == nil || l.observe != nil {
-		return l.decideAny(ctx, maxDelay, charges, results, d)
-	}
-	c := &charges[0]
-	if def := core.DefOf(c.Limit); def == nil || def.Kind >= core.Concurrent || c.Cost() < 0 || c.Mode() != Enforce {
-		return l.decideAny(ctx, maxDelay, charges, results, d)
-	}
-	var own Result
-	r := &own
-	if len(results) == 1 {
-		r = &results[0]
-	}
-	core.Attach(d, l.memory.ApplyOne(c, maxDelay, r), nil)
-	if core.Bind(d, c.Limit, r); r.Fits {
-		d.Delay = r.Delay
-	}
-	return nil
+// isSimple reports whether the memory store can make the whole decision by itself.
+func (l *Limiter) isSimple(charges []Charge) bool {
+	return len(charges) == 1 && l.direct && core.IsPlain(charges[0])
 }
 
 // A scratch holds a call's charges and results where the stack will not do.
@@ -41,7 +25,8 @@ type scratch struct {
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
 
-func (l *Limiter) decideAny(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result, d *Decision) error {
+// decide fills in d, which starts as the zero Decision.
+func (l *Limiter) decide(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result, d *Decision) error {
 	repeats, err := inspect(charges)
 	switch {
 	case err != nil:
@@ -132,7 +117,7 @@ func (l *Limiter) decideSummed(ctx context.Context, maxDelay time.Duration, char
 		}
 	}
 	sums := make([]Result, len(summed))
-	err := l.decideAny(ctx, maxDelay, summed, sums, d)
+	err := l.decide(ctx, maxDelay, summed, sums, d)
 	for i := range results {
 		results[i] = sums[indexOfState(summed, &charges[i])]
 	}

@@ -35,6 +35,7 @@ type Observation struct {
 type Limiter struct {
 	store   Store
 	memory  *memory.Store // store, if it is one: a call through the interface would move charges to the heap
+	direct  bool          // in memory, and unobserved
 	observe func(Observation)
 	settled recentSet
 }
@@ -44,7 +45,7 @@ func New(config Config) *Limiter {
 	l := &Limiter{store: config.Store, observe: config.Observe}
 	if l.store == nil {
 		l.memory = memory.New(config.MaxKeys)
-		l.store = l.memory
+		l.store, l.direct = l.memory, l.observe == nil
 	}
 	if config.Now != nil {
 		l.store.UseClock(config.Now)
@@ -58,6 +59,10 @@ func (l *Limiter) Store() Store { return l.store }
 // Allow admits the call now or not at all, and charges all of charges or none.
 // A leaky bucket admits only when nothing is queued.
 func (l *Limiter) Allow(ctx context.Context, charges ...Charge) (d Decision, err error) {
+	if l.isSimple(charges) {
+		l.memory.Decide(charges[0], 0, &d)
+		return
+	}
 	err = l.decide(ctx, 0, charges, nil, &d)
 	return
 }
@@ -65,6 +70,10 @@ func (l *Limiter) Allow(ctx context.Context, charges ...Charge) (d Decision, err
 // Reserve is Allow, except that a leaky bucket books a place in its queue: go after the
 // decision's Delay. A booked place is never given back.
 func (l *Limiter) Reserve(ctx context.Context, charges ...Charge) (d Decision, err error) {
+	if l.isSimple(charges) {
+		l.memory.Decide(charges[0], Never, &d)
+		return
+	}
 	err = l.decide(ctx, Never, charges, nil, &d)
 	return
 }
@@ -73,7 +82,16 @@ func (l *Limiter) Reserve(ctx context.Context, charges ...Charge) (d Decision, e
 // maxDelay: Allow passes 0, and Reserve passes Never. Unless results is nil, it must be as
 // long as charges, and receives the outcome of each.
 func (l *Limiter) Decide(ctx context.Context, maxDelay time.Duration, charges []Charge, results []Result) (d Decision, err error) {
-	err = l.decide(ctx, max(maxDelay, 0), charges, results, &d)
+	if maxDelay = max(maxDelay, 0); !l.isSimple(charges) || results != nil && len(results) != 1 {
+		err = l.decide(ctx, maxDelay, charges, results, &d)
+		return
+	}
+	queued := l.memory.Decide(charges[0], maxDelay, &d)
+	if results != nil {
+		r := &results[0]
+		r.Remaining, r.RetryAfter, r.ResetAfter, r.Delay = d.Remaining, d.RetryAfter, d.ResetAfter, queued
+		r.Fits, r.Degraded, r.Unavailable = d.Allowed, d.Degraded, d.Unavailable
+	}
 	return
 }
 

@@ -3,7 +3,6 @@
 package algo
 
 import (
-	"math"
 	"math/bits"
 	"time"
 
@@ -106,7 +105,7 @@ func (m *Meter) Spent() int64 { return max(m.Shape.Capacity-m.free, 0) }
 func (m *Meter) Expiry() int64 {
 	switch m.Shape.Kind {
 	case core.TokenBucket, core.LeakyBucket:
-		return m.At + m.untilBucketHolds(0)
+		return m.At + m.untilBucketHolds(m.Shape, 0)
 	case core.FixedWindow:
 		return m.windowExpiry()
 	case core.SlidingCounter:
@@ -129,20 +128,10 @@ func (m *Meter) retryAfter(cost int64) time.Duration {
 
 // until returns the wait, on the caller's clock, for a cost that exceeds m.free but not the capacity.
 func (m *Meter) until(cost int64) time.Duration {
-	var wait int64
-	switch room := m.Shape.Capacity - cost; m.Shape.Kind {
-	case core.TokenBucket, core.LeakyBucket:
-		wait = m.untilBucketHolds(room)
-	case core.FixedWindow, core.Ban:
-		wait = m.B - m.At
-	case core.SlidingCounter:
-		wait = m.untilCounterHolds(room)
-	case core.SlidingLog:
-		wait = m.untilLogHolds(room)
-	case core.Concurrent:
-		return placeRetryAdvice
+	if m.Shape.Kind == core.SlidingLog {
+		return duration(m.untilLogHolds(m.Shape.Capacity-cost) + m.lag)
 	}
-	return time.Duration(wait+m.lag) * time.Microsecond
+	return m.Until(m.Shape, m.At-m.lag, cost)
 }
 
 func (m *Meter) spend(cost int64) {
@@ -181,13 +170,18 @@ func (m *Meter) addToCount(n int64) {
 	m.A = count
 }
 
-// mulAddDiv divides a*b + c by d, none negative. A quotient that overflows comes back as math.MaxInt64.
-func mulAddDiv(a, b, c, d int64) (quotient, remainder int64) {
-	hi, lo := bits.Mul64(uint64(a), uint64(b))
+func duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
+
+// mulAdd returns a*b + c in 128 bits. None may be negative.
+func mulAdd(a, b, c int64) (hi, lo uint64) {
+	hi, lo = bits.Mul64(uint64(a), uint64(b))
 	lo, carry := bits.Add64(lo, uint64(c), 0)
-	if hi += carry; hi >= uint64(d) {
-		return math.MaxInt64, 0
-	}
-	q, r := bits.Div64(hi, lo, uint64(d))
-	return int64(min(q, math.MaxInt64)), int64(r)
+	return hi + carry, lo
+}
+
+// mulAddDiv returns (a*b + c) / d, which must fit.
+func mulAddDiv(a, b, c, d int64) int64 {
+	hi, lo := mulAdd(a, b, c)
+	quotient, _ := bits.Div64(hi, lo, uint64(d))
+	return int64(quotient)
 }

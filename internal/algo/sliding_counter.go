@@ -1,33 +1,37 @@
 package algo
 
 // A sliding counter has counted A in the window that holds At, and B in the one before.
+// Below, elapsed is how much of the current window has passed.
 
-func (m *Meter) advanceCounter(now int64) {
-	period := m.Shape.Period
-	elapsed := now % period
+func (s State) rolled(now, elapsed, period int64) State {
 	switch start := now - elapsed; {
-	case m.At < start-period:
-		m.A, m.B = 0, 0
-	case m.At < start:
-		m.A, m.B = 0, m.A
+	case s.At < start-period:
+		return State{At: now}
+	case s.At < start:
+		return State{At: now, B: s.A}
 	}
-	m.free = m.Shape.Capacity - m.A
-	if m.B > 0 {
-		carried, _ := mulAddDiv(m.B, period-elapsed, period-1, period)
-		m.free -= carried
-	}
+	return State{now, s.A, s.B}
 }
 
-func (m *Meter) untilCounterHolds(room int64) int64 {
-	period := m.Shape.Period
-	wait, fading := period-m.At%period, m.B
-	if m.A > room {
-		wait, fading = wait+period, m.A
-	} else {
-		room -= m.A
+func (s State) counterSpent(elapsed, period int64) int64 {
+	if s.B == 0 {
+		return s.A
 	}
-	early, _ := mulAddDiv(room, period, 0, fading)
-	return wait - early
+	return s.A + mulAddDiv(s.B, period-elapsed, period-1, period)
+}
+
+func (s State) untilCounterHolds(period, room int64) int64 {
+	elapsed := s.At % period
+	if s.A > room {
+		elapsed, s = elapsed-period, State{B: s.A}
+	}
+	return period - elapsed - mulAddDiv(room-s.A, period, 0, s.B)
+}
+
+func (m *Meter) advanceCounter(now int64) {
+	elapsed := now % m.Shape.Period
+	m.State = m.rolled(now, elapsed, m.Shape.Period)
+	m.free = m.Shape.Capacity - m.counterSpent(elapsed, m.Shape.Period)
 }
 
 func (m *Meter) creditCounter(cost, chargedAt int64) {

@@ -1,32 +1,52 @@
 package algo
 
-import "github.com/flyball/flyball/internal/core"
+import (
+	"math/bits"
+
+	"github.com/flyball/flyball/internal/core"
+)
 
 // A bucket has spent A + B/Period, with 0 <= B < Period, and drains by Rate/Period each microsecond.
 
-func (m *Meter) advanceBucket(now, storedRate int64) {
-	if now > m.At {
-		whole, part := mulAddDiv(now-m.At, storedRate, 0, m.Shape.Period)
-		if m.A, m.B = m.A-whole, m.B-part; m.B < 0 {
-			m.A, m.B = m.A-1, m.B+m.Shape.Period
-		}
-		if m.A < 0 {
-			m.A, m.B = 0, 0
-		}
+func (s State) drained(now, rate, period int64) State {
+	hi, lo := bits.Mul64(uint64(now-s.At), uint64(rate))
+	if hi == 0 && lo <= uint64(s.B) {
+		return State{now, s.A, s.B - int64(lo)}
 	}
+	spentHi, spentLo := mulAdd(s.A, period, s.B)
+	lo, borrow := bits.Sub64(spentLo, lo, 0)
+	if hi, borrow = bits.Sub64(spentHi, hi, borrow); borrow != 0 {
+		return State{At: now}
+	}
+	whole, part := bits.Div64(hi, lo, uint64(period))
+	return State{now, int64(whole), int64(part)}
+}
+
+func (s State) bucketSpent() int64 { return s.A + min(s.B, 1) }
+
+// untilBucketHolds returns the wait until at most room is spent; room must not exceed what is.
+func (s State) untilBucketHolds(shape *core.Shape, room int64) int64 {
+	return mulAddDiv(s.A-room, shape.Period, s.B+shape.Rate-1, shape.Rate)
+}
+
+func (m *Meter) advanceBucket(now, storedRate int64) {
+	m.State = m.drained(now, storedRate, m.Shape.Period)
 	m.spendBucket(0)
 }
 
 func (m *Meter) spendBucket(cost int64) {
 	m.A += cost
-	if m.free = m.Shape.Capacity - m.A - min(m.B, 1); m.free < 0 {
+	if m.free = m.Shape.Capacity - m.bucketSpent(); m.free < 0 {
 		m.saturateDebt()
 	}
 }
 
 func (m *Meter) saturateDebt() {
-	most, _ := mulAddDiv(m.Shape.Rate, core.MaxDrain.Microseconds(), 0, m.Shape.Period)
-	if most = min(most, MaxSpent); m.A >= most {
+	most := int64(MaxSpent)
+	if hi, _ := mulAdd(m.Shape.Rate, core.MaxDrain.Microseconds(), 0); hi < uint64(m.Shape.Period)/2 { // the quotient fits
+		most = min(most, mulAddDiv(m.Shape.Rate, core.MaxDrain.Microseconds(), 0, m.Shape.Period))
+	}
+	if m.A >= most {
 		m.A, m.B, m.free = most, 0, m.Shape.Capacity-most
 	}
 }
@@ -36,10 +56,4 @@ func (m *Meter) creditBucket(cost int64) {
 		m.A, m.B, cost = 0, 0, 0
 	}
 	m.spendBucket(-cost)
-}
-
-// untilBucketHolds returns the wait until at most room is spent; room must not exceed what is.
-func (m *Meter) untilBucketHolds(room int64) int64 {
-	wait, _ := mulAddDiv(m.A-room, m.Shape.Period, m.B+m.Shape.Rate-1, m.Shape.Rate)
-	return wait
 }

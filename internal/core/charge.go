@@ -65,6 +65,11 @@ func (c Charge) As(mode Mode) Charge {
 	return c
 }
 
+// IsPlain reports whether c is a positive cost that a rate limit or quota is to enforce.
+func IsPlain(c Charge) bool {
+	return c.costAndMode > 0 && c.Mode() == Enforce && c.Limit.def != nil && c.Limit.def.Kind < Concurrent
+}
+
 // A Result is the outcome of one charge of a call.
 type Result struct {
 	Remaining  int64         // after the call; math.MaxInt64 under a ban that is not in force

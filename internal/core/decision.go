@@ -17,8 +17,8 @@ type Decision struct {
 	Delay      time.Duration // how long an admitted caller must wait for its turn in a leaky bucket
 
 	chargedAt int64
-	callID    uint64
 	held      *Places
+	callID    uint32 // short, so that a Decision is 64 bytes: any more is slower to return
 
 	Allowed     bool
 	Degraded    bool // the store was away or full, so the decision is not exact
@@ -27,6 +27,7 @@ type Decision struct {
 
 // Places are the concurrency places that an admitted call holds.
 type Places struct {
+	CallID   uint64
 	Credits  [2][]Charge // what gives them back: those in the keys' own state, then the degraded ones
 	Released atomic.Bool
 }
@@ -39,10 +40,17 @@ func Bind(d *Decision, limit Limit, r *Result) {
 
 // Attach records in d the receipt of its call, and the places that it holds, if any.
 func Attach(d *Decision, receipt Receipt, held *Places) {
-	d.chargedAt, d.callID, d.Degraded, d.held = receipt.At, receipt.ID, receipt.Degraded, held
+	d.chargedAt, d.callID, d.Degraded, d.held = receipt.At, uint32(receipt.ID), receipt.Degraded, held
+	if held != nil {
+		held.CallID = receipt.ID
+	}
 }
 
-// Attached returns what Attach recorded.
+// Attached returns what Attach recorded. The receipt's ID is whole only if places are held.
 func Attached(d *Decision) (Receipt, *Places) {
-	return Receipt{At: d.chargedAt, ID: d.callID, Degraded: d.Degraded}, d.held
+	receipt := Receipt{At: d.chargedAt, ID: uint64(d.callID), Degraded: d.Degraded}
+	if d.held != nil {
+		receipt.ID = d.held.CallID
+	}
+	return receipt, d.held
 }

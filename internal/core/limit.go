@@ -50,6 +50,11 @@ type Shape struct {
 	Durable  bool // a ban, or a period of a day or more: worth keeping across a restart
 }
 
+// SameNumbers reports whether two shapes of one limit are equal.
+func (s *Shape) SameNumbers(other *Shape) bool {
+	return s.Rate == other.Rate && s.Capacity == other.Capacity
+}
+
 // A Def is what a Limit refers to. It never changes.
 type Def struct {
 	Shape

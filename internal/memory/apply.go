@@ -13,41 +13,6 @@ import (
 // maxOverflowBuckets bounds the limits that have a bucket for newcomers; those of any more are refused.
 const maxOverflowBuckets = 4096
 
-// ApplyOne is Apply for the commonest call: one Enforce charge that corrects nothing.
-func (s *Store) ApplyOne(c *core.Charge, maxDelay time.Duration, result *core.Result) core.Receipt {
-	now := s.now() // first, because reading the clock waits for all earlier loads
-	def := core.DefOf(c.Limit)
-	key := s.idOf(def, c.Key)
-	t := &s.shards[s.shardOf(key)]
-
-	t.Lock()
-	if i := t.find(key); i >= 0 && t.shapes[t.slots[i].shape].Shape == def.Shape {
-		var m algo.Meter
-		t.read(&t.slots[i], &m)
-		m.Shape, m.Calendar = &def.Shape, def.Calendar
-		m.Advance(now, def.Rate)
-		if m.Commit(c, m.Judge(c, maxDelay), 0) {
-			t.write(&t.slots[i], &m)
-			s.noteChange(m.Shape)
-		}
-		receipt := t.receipt(now)
-		if def.Kind == core.SlidingLog { // the meter reads the log in place
-			m.Report(result)
-			t.Unlock()
-		} else {
-			t.Unlock()
-			m.Report(result)
-		}
-		return receipt
-	}
-	t.Unlock()
-
-	var results [1]core.Result
-	receipt := s.apply(now, core.Call{MaxDelay: maxDelay}, []core.Charge{*c}, results[:], []account{{key: key}})
-	*result = results[0]
-	return receipt
-}
-
 // An account is a charge's state during a call.
 type account struct {
 	key      id
@@ -195,7 +160,7 @@ func (s *Store) save(a *account, c *core.Charge, changed bool) {
 	case !keep:
 		t.remove(i)
 		s.countRemoved(t, 1)
-	case t.shapes[t.slots[i].shape].Shape != *m.Shape:
+	case !t.shapes[t.slots[i].shape].SameNumbers(m.Shape):
 		t.reshape(&t.slots[i], m.Shape)
 		fallthrough
 	case changed:

@@ -61,7 +61,7 @@ func (s *Store) idOf(def *core.Def, key string) id {
 	if def.Durable && s.stableIDs.Load() {
 		return stableID(def, key)
 	}
-	return id{maphash.String(s.seeds[0], key) ^ def.ID[0], uint32(maphash.String(s.seeds[1], key) ^ def.ID[1])}
+	return id{maphash.Comparable(s.seeds[0], key) ^ def.ID[0], uint32(maphash.Comparable(s.seeds[1], key) ^ def.ID[1])}
 }
 
 func stableID(def *core.Def, key string) id {

@@ -25,10 +25,10 @@ type sweeper struct {
 
 // add inserts a key for which room is counted, in the place of expired ones if the table would have to grow.
 func (s *Store) add(t *table, key id, m *algo.Meter) {
-	if t.crowded() && t.count > 0 {
+	if t.crowded(1) && t.count > 0 {
 		s.countRemoved(t, t.dropExpired(m.At-linger))
-		if 3*t.count > 2*len(t.slots) { // or the next few insertions would sweep again
-			t.resize(len(t.slots) * 3 / 2)
+		if t.crowded(1 + t.count/8) { // or the next few insertions would sweep again
+			t.grow()
 		}
 	}
 	t.insert(key, m)
@@ -92,7 +92,7 @@ func (s *Store) sweep(t *table, expiredBy int64) int {
 	defer t.Unlock()
 	dropped := t.dropExpired(expiredBy)
 	s.countRemoved(t, dropped)
-	if len(t.slots) > minSlots && 4*t.count < len(t.slots) {
+	if len(t.slots) > minSlots && 8*t.count < len(t.slots) {
 		t.rebuild()
 	}
 	return dropped

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/flyball/flyball/internal/algo"
@@ -48,8 +49,9 @@ type table struct {
 }
 
 const (
-	shardBits = 10
-	minSlots  = 8
+	shardBits  = 10
+	minSlots   = 8
+	smallTable = 256
 )
 
 func (t *table) home(lo uint64) int {
@@ -93,12 +95,30 @@ func (t *table) reshape(s *slot, shape *core.Shape) {
 	s.shape = t.holdShape(shape)
 }
 
-func (t *table) crowded() bool { return 5*(t.count+1) > 4*len(t.slots) }
+// crowded keeps probes short: a table is at most two thirds full, and while it is small, one third.
+func (t *table) crowded(more int) bool {
+	if len(t.slots) < smallTable {
+		return 3*(t.count+more) > len(t.slots)
+	}
+	return 3*(t.count+more) > 2*len(t.slots)
+}
+
+// grow adds only a quarter, which keeps a key of a large table under 80 bytes.
+func (t *table) grow() {
+	old := t.slots
+	t.slots = slices.Grow([]slot(nil), len(old)+max(len(old)/4, minSlots))
+	t.slots = t.slots[:cap(t.slots)]
+	for _, s := range old {
+		if s.shape != 0 {
+			t.place(s)
+		}
+	}
+}
 
 // insert adds a key that is absent.
 func (t *table) insert(key id, m *algo.Meter) {
-	if t.crowded() {
-		t.resize(max(minSlots, len(t.slots)*3/2))
+	if t.crowded(1) {
+		t.grow()
 	}
 	s := slot{lo: key.lo, hi: key.hi, shape: t.holdShape(m.Shape), state: m.State}
 	if m.Shape.Kind == core.SlidingLog {
@@ -141,20 +161,10 @@ func (t *table) distance(from, to int) int {
 	return to - from
 }
 
-func (t *table) resize(size int) {
-	old := t.slots
-	t.slots = make([]slot, size)
-	for _, s := range old {
-		if s.shape != 0 {
-			t.place(s)
-		}
-	}
-}
-
 // rebuild gives back the memory that removed keys left behind.
 func (t *table) rebuild() {
 	old := table{slots: t.slots, shapes: t.shapes, logs: t.logs}
-	t.slots, t.count = make([]slot, 2*t.count), 0
+	t.slots, t.count = make([]slot, 3*t.count), 0
 	t.shapes, t.shapeIndex, t.freeShapes, t.logs, t.freeLogs = nil, nil, nil, nil, nil
 	for i := range old.slots {
 		if s := &old.slots[i]; s.shape != 0 {

@@ -1,0 +1,48 @@
+package algo
+
+import (
+	"time"
+
+	"github.com/flyball/flyball/internal/core"
+)
+
+// Admit is a Meter's Advance, Judge and Commit for the commonest case, kept in registers: a positive
+// cost that fits, under unchanged numbers, with no log. In any other case remaining is negative.
+func (s State) Admit(shape *core.Shape, now, cost int64, maxDelay time.Duration) (next State, remaining int64, delay time.Duration) {
+	at, spent := max(now, s.At), int64(0)
+	switch {
+	case shape.Kind.IsBucket():
+		s = s.drained(at, shape.Rate, shape.Period)
+		if spent = s.bucketSpent(); spent > 0 && shape.Kind == core.LeakyBucket {
+			if delay = s.Until(shape, now, shape.Capacity); delay > maxDelay {
+				return s, -1, 0
+			}
+		}
+	case shape.Kind == core.FixedWindow && at < s.B:
+		spent = s.A
+	case shape.Kind == core.SlidingCounter:
+		elapsed := at % shape.Period
+		s = s.rolled(at, elapsed, shape.Period)
+		spent = s.counterSpent(elapsed, shape.Period)
+	default:
+		return s, -1, 0
+	}
+	return State{at, s.A + cost, s.B}, shape.Capacity - spent - cost, delay
+}
+
+// Until returns the wait from now, which is not after s.At, for a cost that
+// does not fit yet but is within the capacity. A log needs a Meter.
+func (s State) Until(shape *core.Shape, now, cost int64) time.Duration {
+	var wait int64
+	switch room := shape.Capacity - cost; shape.Kind {
+	case core.TokenBucket, core.LeakyBucket:
+		wait = s.untilBucketHolds(shape, room)
+	case core.SlidingCounter:
+		wait = s.untilCounterHolds(shape.Period, room)
+	case core.Concurrent:
+		return placeRetryAdvice
+	default:
+		wait = s.B - s.At
+	}
+	return duration(wait + s.At - now)
+}
