@@ -37,7 +37,9 @@ type Limiter struct {
 	memory  *memory.Store // store, if it is one: a call through the interface would move charges to the heap
 	direct  bool          // in memory, and unobserved
 	observe func(Observation)
-	settled recentSet
+
+	settled     recentSet
+	persistence persistence
 }
 
 // New returns a Limiter.

@@ -95,10 +95,10 @@ func (t *table) reshape(s *slot, shape *core.Shape) {
 	s.shape = t.holdShape(shape)
 }
 
-// crowded keeps probes short: a table is at most two thirds full, and while it is small, one third.
+// crowded keeps probes short: a table is at most two thirds full, and while it is small, half.
 func (t *table) crowded(more int) bool {
 	if len(t.slots) < smallTable {
-		return 3*(t.count+more) > len(t.slots)
+		return 2*(t.count+more) > len(t.slots)
 	}
 	return 3*(t.count+more) > 2*len(t.slots)
 }
