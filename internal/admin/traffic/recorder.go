@@ -1,0 +1,221 @@
+// Package traffic counts what one instance decides: totals for the metrics, recent history for the
+// charts, and the heaviest and most refused clients. Its memory depends on the policy alone.
+package traffic
+
+import (
+	"context"
+	"hash/maphash"
+	"math/bits"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/flyball/flyball/internal/core"
+)
+
+// An Outcome is what became of a request, or what one rule said about it.
+type Outcome uint8
+
+// The outcomes. Those up to Unavailable are a rule's.
+const (
+	Allowed       Outcome = iota
+	Refused               // over its limit
+	Banned                // refused by a ban
+	ShadowRefused         // would have been refused, were the rule not a shadow
+	Unavailable           // refused because the store is away
+	Blocked               // by the block list
+	Shed                  // refused because the upstream is overloaded
+	Uncharged             // fitted this rule, but another refused the request
+	outcomes
+)
+
+func (o Outcome) String() string {
+	return [...]string{"allowed", "refused", "banned", "shadow_refused", "unavailable", "blocked", "shed", "uncharged"}[o]
+}
+
+// A Rule describes what is counted under one name.
+type Rule struct {
+	Name   string
+	Plans  []string // any other plan is counted under ""
+	Shadow bool
+	Global bool // has one key for everybody, so it stays out of the top lists
+}
+
+// Outcomes returns those that the rule can have.
+func (r *Rule) Outcomes() []Outcome {
+	if r.Shadow {
+		return []Outcome{Allowed, ShadowRefused}
+	}
+	return []Outcome{Allowed, Refused, Banned, Unavailable}
+}
+
+type counters [outcomes]atomic.Uint64
+
+type planCounters struct {
+	name   string
+	counts *counters
+}
+
+// A tally holds the counts of one rule. A reload makes a new one that shares them.
+type tally struct {
+	Rule
+	id      uint64
+	plans   []planCounters // the last is ""
+	history *history
+}
+
+type tallies struct {
+	ordered []*tally
+	byName  map[string]*tally
+}
+
+// A Recorder counts decisions. It is safe for concurrent use.
+type Recorder struct {
+	seed     maphash.Seed
+	rules    atomic.Pointer[tallies]
+	heaviest topList
+	refused  topList
+
+	requests  counters
+	degraded  atomic.Uint64
+	latencies [len(core.Histogram{}.Counts)]atomic.Uint64
+	latency   atomic.Uint64 // their sum
+
+	mu      sync.Mutex // guards what follows, and every history
+	ticks   int
+	ticked  time.Time
+	history history
+}
+
+// NewRecorder returns a Recorder with no rules.
+func NewRecorder() *Recorder {
+	r := &Recorder{seed: maphash.MakeSeed(), ticked: time.Now()}
+	r.rules.Store(&tallies{})
+	return r
+}
+
+// SetRules names the rules to count. One that was named before keeps its counts.
+func (r *Recorder) SetRules(rules []Rule) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	before, after := r.rules.Load(), &tallies{byName: make(map[string]*tally, len(rules))}
+	for _, rule := range rules {
+		if after.byName[rule.Name] != nil {
+			continue
+		}
+		old := before.byName[rule.Name]
+		if old == nil {
+			old = &tally{history: new(history)}
+		}
+		t := &tally{Rule: rule, id: maphash.String(r.seed, rule.Name), history: old.history}
+		for _, plan := range append(slices.Clone(rule.Plans), "") {
+			counts := new(counters)
+			if i := slices.IndexFunc(old.plans, func(p planCounters) bool { return p.name == plan }); i >= 0 {
+				counts = old.plans[i].counts
+			}
+			t.plans = append(t.plans, planCounters{plan, counts})
+		}
+		t.history.last = t.point()
+		after.ordered, after.byName[rule.Name] = append(after.ordered, t), t
+	}
+	r.rules.Store(after)
+}
+
+// Request counts one request, whatever the number of rules that it met.
+func (r *Recorder) Request(outcome Outcome, degraded bool) {
+	r.requests[outcome].Add(1)
+	if degraded {
+		r.degraded.Add(1)
+	}
+}
+
+// Took records how long one decision took. A sample of them is enough.
+func (r *Recorder) Took(d time.Duration) {
+	nanos := uint64(max(d, 0))
+	r.latencies[min(bits.Len64(nanos), len(r.latencies)-1)].Add(1)
+	r.latency.Add(nanos)
+}
+
+// Decision counts what a rule said about a request. The key is not kept: identify is called, and
+// only now and then, for what may be shown in its place. A rule that SetRules did not name is ignored.
+func (r *Recorder) Decision(rule, plan string, outcome Outcome, key string, identify func() Client) {
+	t := r.rules.Load().byName[rule]
+	if t == nil {
+		return
+	}
+	i := 0
+	for i < len(t.plans)-1 && t.plans[i].name != plan {
+		i++
+	}
+	t.plans[i].counts[outcome].Add(1)
+	if t.Global {
+		return
+	}
+	hash := maphash.String(r.seed, key) ^ t.id
+	r.heaviest.add(hash, t.Name, identify)
+	if outcome == Refused || outcome == Banned || outcome == ShadowRefused {
+		r.refused.add(hash, t.Name, identify)
+	}
+}
+
+// Run keeps the history and the top lists current, until ctx ends.
+func (r *Recorder) Run(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticker.C:
+			r.tick(now)
+		}
+	}
+}
+
+func (r *Recorder) tick(now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.history.record(r.ticks, pointOf(&r.requests))
+	for _, t := range r.rules.Load().ordered {
+		t.history.record(r.ticks, t.point())
+	}
+	r.ticks, r.ticked = r.ticks+1, now
+	if r.ticks%topStep == 0 {
+		r.heaviest.advance()
+		r.refused.advance()
+	}
+}
+
+func (t *tally) point() (sum Point) {
+	for _, plan := range t.plans {
+		sum.add(pointOf(plan.counts))
+	}
+	return sum
+}
+
+// Requests returns how many requests have had an outcome.
+func (r *Recorder) Requests(outcome Outcome) uint64 { return r.requests[outcome].Load() }
+
+// Degraded returns how many requests were decided without their keys' own, shared state.
+func (r *Recorder) Degraded() uint64 { return r.degraded.Load() }
+
+// Latencies returns what Took recorded, in nanoseconds.
+func (r *Recorder) Latencies() core.Histogram {
+	h := core.Histogram{Sum: r.latency.Load()}
+	for i := range h.Counts {
+		h.Counts[i] = r.latencies[i].Load()
+	}
+	return h
+}
+
+// EachTotal reports the count for every rule, plan and possible outcome, zeros too.
+func (r *Recorder) EachTotal(report func(rule, plan string, outcome Outcome, count uint64)) {
+	for _, t := range r.rules.Load().ordered {
+		for _, plan := range t.plans {
+			for _, outcome := range t.Outcomes() {
+				report(t.Name, plan.name, outcome, plan.counts[outcome].Load())
+			}
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package traffic
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+)
+
+// A Client is what a top list shows of a key.
+type Client struct {
+	Label string `json:"client"` // a name, an address or a fingerprint; never a secret
+}
+
+// An Entry is one client under one rule.
+type Entry struct {
+	Client
+	Rule  string `json:"rule"`
+	Count uint64 `json:"count"` // in the last minute; never more than the truth
+}
+
+const (
+	topBuckets = 256
+	topWays    = 8
+	topStep    = 5 // seconds
+	topSteps   = 60 / topStep
+)
+
+// A topList finds the most frequent keys of the last minute in fixed memory. A key can live in
+// one bucket only. Where that is full, a newcomer takes a vote from the weakest resident, and its
+// place once no votes are left. So counts are exact while there is room, and after that
+// a flood of one-off keys fights over one place in each bucket, and leaves the other seven alone.
+type topList [topBuckets]topBucket
+
+type topBucket struct {
+	mu     sync.Mutex
+	hashes [topWays]uint64
+	votes  [topWays]uint32 // 0 marks a free place
+	places [topWays]topPlace
+}
+
+type topPlace struct {
+	current uint32
+	rule    string // "" until the client is identified
+	client  Client
+	earlier [topSteps - 1]uint32 // newest first
+}
+
+func (l *topList) add(hash uint64, rule string, identify func() Client) {
+	b := &l[hash%topBuckets]
+	b.mu.Lock()
+	i := slices.Index(b.hashes[:], hash)
+	contested := false
+	if i < 0 {
+		i = b.weakest()
+		if contested = b.votes[i] > 0; contested {
+			if b.votes[i]--; b.votes[i] > 0 {
+				b.mu.Unlock()
+				return
+			}
+		}
+		b.hashes[i], b.places[i] = hash, topPlace{}
+	}
+	place := &b.places[i]
+	b.votes[i]++
+	place.current++
+	// Most keys that win a place are never seen again, so they are identified only when they return.
+	if place.rule == "" && !contested {
+		place.rule, place.client = rule, identify()
+	}
+	b.mu.Unlock()
+}
+
+func (b *topBucket) weakest() (weakest int) {
+	fewest := b.votes[0]
+	for i, votes := range b.votes {
+		if votes < fewest {
+			weakest, fewest = i, votes
+		}
+	}
+	return weakest
+}
+
+// advance forgets the oldest step.
+func (l *topList) advance() {
+	for n := range l {
+		b := &l[n]
+		b.mu.Lock()
+		for i := range b.places {
+			p := &b.places[i]
+			copy(p.earlier[1:], p.earlier[:])
+			p.earlier[0], p.current = p.current, 0
+			count := p.count()
+			if b.votes[i] = uint32(min(uint64(b.votes[i]), count)); count == 0 {
+				b.hashes[i], *p = 0, topPlace{}
+			}
+		}
+		b.mu.Unlock()
+	}
+}
+
+func (p *topPlace) count() uint64 {
+	sum := uint64(p.current)
+	for _, count := range p.earlier {
+		sum += uint64(count)
+	}
+	return sum
+}
+
+// top returns the n largest entries under the rules that pass the filter, one for each client.
+func (l *topList) top(n int, filter func(rule string) bool) []Entry {
+	var all []Entry
+	for i := range l {
+		b := &l[i]
+		b.mu.Lock()
+		for j := range b.places {
+			if p := &b.places[j]; p.rule != "" && filter(p.rule) {
+				all = append(all, Entry{p.client, p.rule, p.count()})
+			}
+		}
+		b.mu.Unlock()
+	}
+	slices.SortFunc(all, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Label, b.Label), cmp.Compare(a.Rule, b.Rule))
+	})
+	top := make([]Entry, 0, n)
+	for _, entry := range all {
+		if len(top) < n && !slices.ContainsFunc(top, func(e Entry) bool { return e.Label == entry.Label }) {
+			top = append(top, entry)
+		}
+	}
+	return top
+}
+
+// Top holds the clients that stood out in the last minute, each under the rule where it did most.
+type Top struct {
+	Heaviest      []Entry `json:"heaviest"`
+	Refused       []Entry `json:"refused"`
+	ShadowRefused []Entry `json:"shadow_refused"`
+}
+
+// Top returns up to n clients in each list, under one rule, or for "" under any.
+func (r *Recorder) Top(rule string, n int) Top {
+	byName := r.rules.Load().byName
+	chosen := func(name string) bool { return (rule == "" || name == rule) && byName[name] != nil }
+	return Top{
+		Heaviest:      r.heaviest.top(n, chosen),
+		Refused:       r.refused.top(n, func(name string) bool { return chosen(name) && !byName[name].Shadow }),
+		ShadowRefused: r.refused.top(n, func(name string) bool { return chosen(name) && byName[name].Shadow }),
+	}
+}
