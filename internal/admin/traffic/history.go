@@ -1,6 +1,10 @@
 package traffic
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 // A Span is a stretch of history, which ends now.
 type Span int
@@ -12,72 +16,56 @@ const (
 	spans
 )
 
-const spanPoints = 300
+const (
+	spanPoints = 300
+	ringSize   = spanPoints + 1 // one is still filling
+)
 
 // step returns the seconds that one point covers.
 func (s Span) step() int { return [spans]int{1, 12}[s] }
 
-// A Point counts the outcomes in a stretch of time. Refused includes every kind of real refusal.
-type Point struct {
-	Allowed uint64 `json:"allowed"`
-	Refused uint64 `json:"refused"`
-	Shadow  uint64 `json:"shadow_refused"`
-}
+// A point counts the outcomes in a stretch of time. Refused includes every kind of real refusal.
+type point struct{ Allowed, Refused, Shadow uint64 }
 
-func pointOf(c *counters) Point {
-	return Point{
+func pointOf(c *counters) point {
+	return point{
 		Allowed: c[Allowed].Load(),
 		Refused: c[Refused].Load() + c[Banned].Load() + c[Unavailable].Load() + c[Blocked].Load() + c[Shed].Load(),
 		Shadow:  c[ShadowRefused].Load(),
 	}
 }
 
-func (p *Point) add(q Point) {
-	p.Allowed, p.Refused, p.Shadow = p.Allowed+q.Allowed, p.Refused+q.Refused, p.Shadow+q.Shadow
+func (p point) plus(q point) point {
+	return point{p.Allowed + q.Allowed, p.Refused + q.Refused, p.Shadow + q.Shadow}
+}
+
+func (p point) minus(q point) point {
+	return point{p.Allowed - q.Allowed, p.Refused - q.Refused, p.Shadow - q.Shadow}
 }
 
 // A history turns running totals into a ring of points for each span.
 type history struct {
-	last  Point
-	rings *[spans][spanPoints + 1]Point // nil until there is traffic; one point of each is still filling
+	total  point
+	minute point                   // the sum of the last 60 seconds
+	rings  *[spans][ringSize]point // nil until there is traffic
 }
 
-func (h *history) record(tick int, total Point) {
-	grown := Point{total.Allowed - h.last.Allowed, total.Refused - h.last.Refused, total.Shadow - h.last.Shadow}
-	if h.last = total; h.rings == nil {
-		if grown == (Point{}) {
+func (h *history) record(tick int, total point) {
+	grown := total.minus(h.total)
+	if h.total = total; h.rings == nil {
+		if grown == (point{}) {
 			return
 		}
-		h.rings = new([spans][spanPoints + 1]Point)
+		h.rings = new([spans][ringSize]point)
 	}
+	h.minute = h.minute.plus(grown).minus(h.rings[FiveMinutes][(tick+ringSize-60)%ringSize])
 	for span := range spans {
-		point := &h.rings[span][tick/span.step()%(spanPoints+1)]
+		p := &h.rings[span][tick/span.step()%ringSize]
 		if tick%span.step() == 0 {
-			*point = Point{}
+			*p = point{}
 		}
-		point.add(grown)
+		*p = p.plus(grown)
 	}
-}
-
-// points returns up to n of the latest complete points, oldest first.
-func (h *history) points(span Span, ticks, n int) []Point {
-	complete := ticks / span.step()
-	points := make([]Point, min(n, complete))
-	if h.rings != nil {
-		for i := range points {
-			points[i] = h.rings[span][(complete-len(points)+i)%(spanPoints+1)]
-		}
-	}
-	return points
-}
-
-func (h *history) lastMinute(ticks int) (sum Point) {
-	if h.rings != nil {
-		for tick := max(ticks-60, 0); tick < ticks; tick++ {
-			sum.add(h.rings[FiveMinutes][tick%(spanPoints+1)])
-		}
-	}
-	return sum
 }
 
 // A Series is a history, in columns. It is shorter than its span while the instance is young.
@@ -89,43 +77,61 @@ type Series struct {
 	Shadow  []uint64 `json:"shadow_refused"`
 }
 
-// Series returns the history of one rule, or for "" that of all requests.
-func (r *Recorder) Series(rule string, span Span) Series {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	h := &r.history
-	if t := r.rules.Load().byName[rule]; t != nil {
-		h = t.history
-	} else if rule != "" {
-		h = new(history)
-	}
-	points := h.points(span, r.ticks, spanPoints)
+// series returns up to n of the latest complete points.
+func (r *Recorder) series(h *history, span Span, n int) Series {
+	step := span.step()
+	complete := r.ticks / step
+	n = min(n, complete)
 	s := Series{
-		End:     r.ticked.Add(-time.Duration(r.ticks%span.step()) * time.Second).Unix(),
-		Step:    span.step(),
-		Allowed: make([]uint64, len(points)), Refused: make([]uint64, len(points)), Shadow: make([]uint64, len(points)),
+		End: r.ticked.Add(-time.Duration(r.ticks%step) * time.Second).Unix(), Step: step,
+		Allowed: make([]uint64, n), Refused: make([]uint64, n), Shadow: make([]uint64, n),
 	}
-	for i, p := range points {
+	for i := 0; i < n && h.rings != nil; i++ {
+		p := h.rings[span][(complete-n+i)%ringSize]
 		s.Allowed[i], s.Refused[i], s.Shadow[i] = p.Allowed, p.Refused, p.Shadow
 	}
 	return s
 }
 
-// An Activity is what one rule did in the last minute.
+// Series returns the history of one rule, if it is known, or for "" that of all requests.
+func (r *Recorder) Series(rule string, span Span) (s Series, known bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t := r.rules.Load().byName[rule]; t != nil {
+		return r.series(t.history, span, spanPoints), true
+	}
+	return r.series(&r.history, span, spanPoints), rule == ""
+}
+
+// A Minute describes the last 60 seconds, or as many as have passed.
+type Minute struct {
+	Requests Series     `json:"requests"`
+	Rules    []Activity `json:"rules"`
+	Unlisted int        `json:"unlisted_rules"`
+}
+
+// An Activity is what one rule did.
 type Activity struct {
 	Rule   string `json:"rule"`
 	Shadow bool   `json:"shadow"`
-	Point
+	Series Series `json:"series"`
 }
 
-// LastMinute returns the counts of all requests, and of each rule in the policy's order.
-func (r *Recorder) LastMinute() (all Point, rules []Activity) {
+// LastMinute lists the rules in the policy's order. Of more than n, it lists
+// those that refused most, and then those that allowed most.
+func (r *Recorder) LastMinute(n int) Minute {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ordered := r.rules.Load().ordered
-	rules = make([]Activity, len(ordered))
-	for i, t := range ordered {
-		rules[i] = Activity{t.Name, t.Shadow, t.history.lastMinute(r.ticks)}
+	rules := r.rules.Load().ordered
+	minute := Minute{Requests: r.series(&r.history, FiveMinutes, 60), Rules: []Activity{}, Unlisted: max(len(rules)-n, 0)}
+	if minute.Unlisted > 0 {
+		rules = slices.SortedStableFunc(slices.Values(rules), func(a, b *tally) int {
+			p, q := a.history.minute, b.history.minute
+			return cmp.Or(cmp.Compare(q.Refused+q.Shadow, p.Refused+p.Shadow), cmp.Compare(q.Allowed, p.Allowed))
+		})[:n]
 	}
-	return r.history.lastMinute(r.ticks), rules
+	for _, t := range rules {
+		minute.Rules = append(minute.Rules, Activity{t.Name, t.Shadow, r.series(t.history, FiveMinutes, 60)})
+	}
+	return minute
 }

@@ -17,7 +17,7 @@ import (
 // An Outcome is what became of a request, or what one rule said about it.
 type Outcome uint8
 
-// The outcomes. Those up to Unavailable are a rule's.
+// The outcomes.
 const (
 	Allowed       Outcome = iota
 	Refused               // over its limit
@@ -29,6 +29,9 @@ const (
 	Uncharged             // fitted this rule, but another refused the request
 	outcomes
 )
+
+// RequestOutcomes are those that a request can have.
+var RequestOutcomes = []Outcome{Allowed, Refused, Banned, Unavailable, Blocked, Shed}
 
 func (o Outcome) String() string {
 	return [...]string{"allowed", "refused", "banned", "shadow_refused", "unavailable", "blocked", "shed", "uncharged"}[o]
@@ -116,7 +119,7 @@ func (r *Recorder) SetRules(rules []Rule) {
 			}
 			t.plans = append(t.plans, planCounters{plan, counts})
 		}
-		t.history.last = t.point()
+		t.history.total = t.point()
 		after.ordered, after.byName[rule.Name] = append(after.ordered, t), t
 	}
 	r.rules.Store(after)
@@ -187,9 +190,9 @@ func (r *Recorder) tick(now time.Time) {
 	}
 }
 
-func (t *tally) point() (sum Point) {
+func (t *tally) point() (sum point) {
 	for _, plan := range t.plans {
-		sum.add(pointOf(plan.counts))
+		sum = sum.plus(pointOf(plan.counts))
 	}
 	return sum
 }
