@@ -112,7 +112,8 @@ func (r *Recorder) SetRules(rules []Rule) {
 			old = &tally{history: new(history)}
 		}
 		t := &tally{Rule: rule, id: maphash.String(r.seed, rule.Name), history: old.history}
-		for _, plan := range append(slices.Clone(rule.Plans), "") {
+		plans := slices.Compact(slices.Sorted(slices.Values(append([]string{""}, rule.Plans...))))
+		for _, plan := range slices.Backward(plans) {
 			counts := new(counters)
 			if i := slices.IndexFunc(old.plans, func(p planCounters) bool { return p.name == plan }); i >= 0 {
 				counts = old.plans[i].counts
