@@ -1,0 +1,159 @@
+package gateway
+
+import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/flyball/flyball/internal/testenv"
+)
+
+func TestResponseIsUnchanged(t *testing.T) {
+	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Content-Type"] = nil
+		w.Header()["Set-Cookie"] = []string{"a=1", "b=2"}
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header().Set("Trailer", "Announced")
+		w.WriteHeader(http.StatusTeapot)
+		_, _ = io.WriteString(w, "<html>")
+		w.Header().Set("Announced", "1")
+		w.Header().Set(http.TrailerPrefix+"Late", "2")
+	}))
+	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+		response := g.do(t, client, http.MethodGet, nil)
+		got := fmt.Sprint(response.StatusCode, readAll(t, response.Body), response.Header["Content-Type"], response.Header["Set-Cookie"], response.Trailer)
+		if want := "418<html>[] [a=1 b=2] map[Announced:[1] Late:[2]]"; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	})
+}
+
+// Each line is sent only once the one before has come back, so any buffering would hang.
+func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
+	upstream := serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		for lines := bufio.NewScanner(r.Body); lines.Scan(); w.(http.Flusher).Flush() {
+			_, _ = fmt.Fprintln(w, lines.Text())
+		}
+	})
+	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+		body, send := io.Pipe()
+		defer send.Close()
+		go fmt.Fprintln(send, 0)
+		echoes := bufio.NewScanner(new(rig).start(t, upstream).do(t, client, http.MethodPost, body).Body)
+		for i := range 20 {
+			if !echoes.Scan() || echoes.Text() != fmt.Sprint(i) {
+				t.Fatalf("line %d came back as %q, %v", i, echoes.Text(), echoes.Err())
+			}
+			_, _ = fmt.Fprintln(send, i+1)
+		}
+	})
+}
+
+func TestLargeBodies(t *testing.T) {
+	const size = 32 << 20
+	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		n, _ := io.Copy(io.Discard, r.Body)
+		_, _ = io.CopyN(w, zeros{}, n)
+	}))
+	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+		response := g.do(t, client, http.MethodPut, io.LimitReader(zeros{}, size))
+		if n, err := io.Copy(io.Discard, response.Body); n != size || err != nil || response.Close {
+			t.Errorf("got %d bytes, error %v, connection closed %v", n, err, response.Close)
+		}
+	})
+}
+
+func TestExpectContinue(t *testing.T) {
+	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }))
+	conn := g.dial(t, "PUT / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n")
+	if status := conn.header().StatusCode; status != http.StatusContinue {
+		t.Fatalf("got %d", status)
+	}
+	conn.send("hello")
+	response, body := conn.response()
+	for response.StatusCode == http.StatusContinue {
+		response, body = conn.response()
+	}
+	if body != "hello" {
+		t.Errorf("got %d %q", response.StatusCode, body)
+	}
+}
+
+func TestABrokenResponseIsNotPassedOffAsWhole(t *testing.T) {
+	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "part")
+		w.(http.Flusher).Flush()
+		panic(http.ErrAbortHandler)
+	}))
+	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+		if response, err := client.Get("http://" + g.addr); err == nil {
+			defer response.Body.Close()
+			if body, err := io.ReadAll(response.Body); err == nil {
+				t.Errorf("got %q and no error", body)
+			}
+		}
+	})
+}
+
+func TestAHangUpReachesTheUpstream(t *testing.T) {
+	arrived, cancelled := make(chan bool), make(chan bool)
+	g := new(rig).start(t, serveUpstream(t, func(_ http.ResponseWriter, r *http.Request) {
+		close(arrived)
+		<-r.Context().Done()
+		close(cancelled)
+	}))
+	conn := g.dial(t, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+	await(t, "the request", arrived)
+	conn.Close()
+	await(t, "the cancellation", cancelled)
+	testenv.Eventually(t, "the handler to return", func() bool { return g.server.inFlight.Load() == 0 })
+	if log := g.log.String(); log != "" {
+		t.Errorf("a hang-up was logged: %s", log)
+	}
+}
+
+func TestAFloodOfFailuresIsLoggedSparselyAndWithoutSecrets(t *testing.T) {
+	g := new(rig).start(t, "http://"+testenv.FreeAddr(t))
+	start := time.Now()
+	conn := g.dial(t, "")
+	for range 200 {
+		conn.send("GET /reset/s3cret?key=s3cret HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer s3cret\r\n\r\n")
+		if response, body := conn.response(); response.StatusCode != http.StatusBadGateway || !strings.Contains(body, `"bad_gateway"`) {
+			t.Fatalf("got %d %s", response.StatusCode, body)
+		}
+	}
+	log := g.log.String()
+	if lines := strings.Count(log, "\n"); lines < 1 || lines > 1+int(time.Since(start)/logInterval) || strings.Contains(log, "s3cret") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
+func TestTLSOnBothSides(t *testing.T) {
+	upstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, r.Proto, " ", r.Header.Get("X-Forwarded-Proto"))
+	}))
+	upstream.EnableHTTP2 = true
+	upstream.StartTLS()
+	defer upstream.Close()
+	trusting := &tls.Config{RootCAs: x509.NewCertPool()}
+	trusting.RootCAs.AddCert(upstream.Certificate())
+
+	for want, upstreamTLS := range map[string]*tls.Config{"HTTP/2.0 https": trusting, "bad_gateway": nil} {
+		g := (&rig{tlsConfig: &tls.Config{Certificates: upstream.TLS.Certificates}, upstream: Upstream{TLS: upstreamTLS}}).start(t, upstream.URL)
+		response, err := upstream.Client().Get("https://" + g.addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := readAll(t, response.Body); response.ProtoMajor != 2 || !strings.Contains(got, want) {
+			t.Errorf("got %s %q, want %q", response.Proto, got, want)
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// MaxHeaderBytes bounds a request's line and header together.
+const MaxHeaderBytes = 64 << 10
+
+// cleanupTime is how long cancelled handlers get to settle and release what they charged.
+const cleanupTime = 2 * time.Second
+
+// A Server serves HTTP/1 and HTTP/2, with or without TLS, and drops clients that stall.
+type Server struct {
+	http     *http.Server
+	handler  http.Handler
+	timeouts Timeouts
+
+	cancelRequests context.CancelFunc
+	inFlight       atomic.Int64 // unlike http.Server, it counts WebSockets
+	unused         sync.Map     // of net.Conn that have yet to bring a request
+}
+
+// NewServer returns a Server for handler. tlsConfig is nil for plain HTTP.
+func NewServer(handler http.Handler, tlsConfig *tls.Config, timeouts Timeouts, log *slog.Logger) *Server {
+	requests, cancel := context.WithCancel(context.Background())
+	s := &Server{handler: handler, timeouts: timeouts.WithDefaults(), cancelRequests: cancel}
+	s.http = &http.Server{
+		Handler:           http.HandlerFunc(s.serve),
+		TLSConfig:         tlsConfig,
+		Protocols:         new(http.Protocols),
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.timeouts.Write},
+		ReadHeaderTimeout: s.timeouts.Header,
+		IdleTimeout:       s.timeouts.Idle,
+		MaxHeaderBytes:    MaxHeaderBytes,
+		ErrorLog:          newSparseLog(log).forNetHTTP(),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnState:         s.trackUnused,
+	}
+	s.http.Protocols.SetHTTP1(true)
+	s.http.Protocols.SetHTTP2(true)
+	s.http.Protocols.SetUnencryptedHTTP2(true)
+	s.http.RegisterOnShutdown(s.closeUnused)
+	return s
+}
+
+// Serve accepts connections until Shutdown, and then returns nil.
+func (s *Server) Serve(listener net.Listener) (err error) {
+	if s.http.TLSConfig != nil {
+		err = s.http.ServeTLS(listener, "", "")
+	} else {
+		err = s.http.Serve(listener)
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// Shutdown stops accepting, and lets requests finish until ctx ends. Then it cuts the rest, and WebSockets.
+func (s *Server) Shutdown(ctx context.Context) error {
+	err := s.http.Shutdown(ctx)
+	s.cancelRequests()
+	_ = s.http.Close()
+	for deadline := time.Now().Add(cleanupTime); s.inFlight.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	return err
+}
+
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	s.inFlight.Add(1)
+	defer s.inFlight.Add(-1)
+	paced := &pacedWriter{ResponseWriter: w, timeout: s.timeouts.Write, multiplexed: r.ProtoMajor >= 2}
+	if r.ContentLength != 0 {
+		paced.body = newPacedBody(w, r, s.timeouts.Body)
+		defer paced.body.detach()
+		r = r.WithContext(r.Context()) // a copy: net/http goes on looking at the original's Body
+		r.Body = paced.body
+	}
+	s.handler.ServeHTTP(paced, r)
+	paced.finish()
+}
+
+func (s *Server) trackUnused(conn net.Conn, state http.ConnState) {
+	if state == http.StateNew {
+		s.unused.Store(conn, nil)
+	} else if _, unused := s.unused.Load(conn); unused {
+		s.unused.Delete(conn)
+	}
+}
+
+// closeUnused spares a shutdown the five seconds that http.Server waits for such connections, whose requests it would drop.
+func (s *Server) closeUnused() {
+	for conn := range s.unused.Range {
+		_ = conn.(net.Conn).Close()
+	}
+}

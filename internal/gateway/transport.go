@@ -1,0 +1,58 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"time"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+
+	// maxIdleConns is high enough that a busy gateway reuses its connections, and does not run out of ports.
+	maxIdleConns = 4096
+)
+
+// newTransport returns a transport that changes nothing in what it carries, and ignores HTTP_PROXY.
+// With onlyHTTP2 it speaks that even without TLS. A timeout of 0 means none.
+func newTransport(tlsConfig *tls.Config, onlyHTTP2 bool, timeout time.Duration) *http.Transport {
+	dialer := &net.Dialer{Timeout: connectTimeout}
+	t := &http.Transport{
+		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, addr)
+			if err != nil || timeout == 0 {
+				return conn, err
+			}
+			return pacedConn{conn, timeout}, nil
+		},
+		TLSClientConfig:       tlsConfig.Clone(),
+		TLSHandshakeTimeout:   connectTimeout,
+		Protocols:             new(http.Protocols),
+		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 5 * time.Minute}, // gRPC servers punish more frequent pings
+		DisableCompression:    true,
+		MaxIdleConnsPerHost:   maxIdleConns,
+		IdleConnTimeout:       time.Minute,
+		ResponseHeaderTimeout: timeout,
+		ExpectContinueTimeout: time.Second,
+	}
+	t.Protocols.SetHTTP1(!onlyHTTP2)
+	t.Protocols.SetHTTP2(true)
+	t.Protocols.SetUnencryptedHTTP2(onlyHTTP2)
+	return t
+}
+
+// A pacedConn gives up on an upstream that stops reading, which ResponseHeaderTimeout never notices.
+type pacedConn struct {
+	net.Conn
+	timeout time.Duration
+}
+
+func (c pacedConn) Write(p []byte) (int, error) {
+	_ = c.SetWriteDeadline(time.Now().Add(c.timeout))
+	return c.Conn.Write(p)
+}
+
+// CloseWrite lets a WebSocket be half closed.
+func (c pacedConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
