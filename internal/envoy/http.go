@@ -1,0 +1,56 @@
+package envoy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+)
+
+var jsonType = []string{"application/json"}
+
+// ServeJSON answers a request in protobuf's JSON form.
+func (s *Service) ServeJSON(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxRequestSize))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		http.Error(w, fmt.Sprintf("the body is larger than %d bytes", MaxRequestSize), http.StatusRequestEntityTooLarge)
+		return
+	}
+	var request rls.RateLimitRequest
+	if err == nil {
+		err = protojson.Unmarshal(body, &request)
+	}
+	if err != nil {
+		http.Error(w, "the body is not a RateLimitRequest: "+err.Error(), http.StatusBadRequest)
+		return
+	}
+	response, unavailable, err := s.answer(r.Context(), &request)
+	if err == nil {
+		body, err = protojson.MarshalOptions{}.MarshalAppend(body[:0], response)
+	}
+	switch failure := status.Convert(err); {
+	case failure.Code() == codes.InvalidArgument:
+		http.Error(w, failure.Message(), http.StatusBadRequest)
+	case err != nil:
+		http.Error(w, failure.Message(), http.StatusServiceUnavailable)
+	default:
+		w.Header()["Content-Type"] = jsonType
+		w.WriteHeader(httpStatus(response, unavailable))
+		_, _ = w.Write(body)
+	}
+}
+
+func httpStatus(response *rls.RateLimitResponse, unavailable bool) int {
+	switch {
+	case response.OverallCode == rls.RateLimitResponse_OK:
+		return http.StatusOK
+	case unavailable:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusTooManyRequests
+}
