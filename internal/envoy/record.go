@@ -95,5 +95,5 @@ func (p pair) String() string {
 
 func fingerprint(value string) string {
 	sum := sha256.Sum256([]byte(value))
-	return "#" + hex.EncodeToString(sum[:4])
+	return "sha256:" + hex.EncodeToString(sum[:4])
 }

@@ -62,8 +62,8 @@ descriptors:
 		got = append(got, entry.Rule+": "+entry.Label)
 	}
 	if want := []string{
-		"d.(override): other=#ba7816bf", "d.path: path=/a", "d.plan_free.region.user: plan=free region=eu user=#ba7816bf",
-		"d.user: user=#ba7816bf", "d.user: user=192.0.2.1", "d.x-api-key_#ba7816bf: x-api-key=#ba7816bf",
+		"d.(override): other=sha256:ba7816bf", "d.path: path=/a", "d.plan_free.region.user: plan=free region=eu user=sha256:ba7816bf",
+		"d.user: user=192.0.2.1", "d.user: user=sha256:ba7816bf", "d.x-api-key_sha256:ba7816bf: x-api-key=sha256:ba7816bf",
 	}; !slices.Equal(slices.Sorted(slices.Values(got)), want) {
 		t.Errorf("got %q", got)
 	}
