@@ -28,11 +28,11 @@ func (s Span) step() int { return [spans]int{1, 12}[s] }
 type point struct{ Allowed, Refused, Shadow uint64 }
 
 func pointOf(c *counters) point {
-	return point{
-		Allowed: c[Allowed].Load(),
-		Refused: c[Refused].Load() + c[Banned].Load() + c[Unavailable].Load() + c[Blocked].Load() + c[Shed].Load(),
-		Shadow:  c[ShadowRefused].Load(),
+	p := point{Allowed: c[Allowed].Load() + c[Exempt].Load(), Shadow: c[ShadowRefused].Load()}
+	for _, refusal := range [...]Outcome{Refused, Banned, Unavailable, Shed, Blocked, Invalid, Failed} {
+		p.Refused += c[refusal].Load()
 	}
+	return p
 }
 
 func (p point) plus(q point) point {

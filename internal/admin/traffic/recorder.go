@@ -14,45 +14,6 @@ import (
 	"github.com/flyball/flyball/internal/core"
 )
 
-// An Outcome is what became of a request, or what one rule said about it.
-type Outcome uint8
-
-// The outcomes.
-const (
-	Allowed       Outcome = iota
-	Refused               // over its limit
-	Banned                // refused by a ban
-	ShadowRefused         // would have been refused, were the rule not a shadow
-	Unavailable           // refused because the store is away
-	Blocked               // by the block list
-	Shed                  // refused because the upstream is overloaded
-	Uncharged             // fitted this rule, but another refused the request
-	outcomes
-)
-
-// RequestOutcomes are those that a request can have.
-var RequestOutcomes = []Outcome{Allowed, Refused, Banned, Unavailable, Blocked, Shed}
-
-func (o Outcome) String() string {
-	return [...]string{"allowed", "refused", "banned", "shadow_refused", "unavailable", "blocked", "shed", "uncharged"}[o]
-}
-
-// A Rule describes what is counted under one name.
-type Rule struct {
-	Name   string
-	Plans  []string // any other plan is counted under ""
-	Shadow bool
-	Global bool // has one key for everybody, so it stays out of the top lists
-}
-
-// Outcomes returns those that the rule can have.
-func (r *Rule) Outcomes() []Outcome {
-	if r.Shadow {
-		return []Outcome{Allowed, ShadowRefused}
-	}
-	return []Outcome{Allowed, Refused, Banned, Unavailable}
-}
-
 type counters [outcomes]atomic.Uint64
 
 type planCounters struct {
@@ -64,7 +25,7 @@ type planCounters struct {
 type tally struct {
 	Rule
 	id      uint64
-	plans   []planCounters // the last is ""
+	plans   []planCounters
 	history *history
 }
 
@@ -112,8 +73,10 @@ func (r *Recorder) SetRules(rules []Rule) {
 			old = &tally{history: new(history)}
 		}
 		t := &tally{Rule: rule, id: maphash.String(r.seed, rule.Name), history: old.history}
-		plans := slices.Compact(slices.Sorted(slices.Values(append([]string{""}, rule.Plans...))))
-		for _, plan := range slices.Backward(plans) {
+		if len(rule.Plans) == 0 {
+			rule.Plans = []string{""}
+		}
+		for _, plan := range rule.Plans {
 			counts := new(counters)
 			if i := slices.IndexFunc(old.plans, func(p planCounters) bool { return p.name == plan }); i >= 0 {
 				counts = old.plans[i].counts
@@ -126,7 +89,7 @@ func (r *Recorder) SetRules(rules []Rule) {
 	r.rules.Store(after)
 }
 
-// Request counts one request, whatever the number of rules that it met.
+// Request counts one request, whatever the number of rules that it met, and again if it is then shed.
 func (r *Recorder) Request(outcome Outcome, degraded bool) {
 	r.requests[outcome].Add(1)
 	if degraded {
@@ -141,8 +104,8 @@ func (r *Recorder) Took(d time.Duration) {
 	r.latency.Add(nanos)
 }
 
-// Decision counts what a rule said about a request. The key is not kept: identify is called, and
-// only now and then, for what may be shown in its place. A rule that SetRules did not name is ignored.
+// Decision counts what a rule said about a request. It calls identify, and only now
+// and then, for what may be shown in place of the key. A rule that SetRules did not name is ignored.
 func (r *Recorder) Decision(rule, plan string, outcome Outcome, key string, identify func() Client) {
 	t := r.rules.Load().byName[rule]
 	if t == nil {
@@ -157,9 +120,10 @@ func (r *Recorder) Decision(rule, plan string, outcome Outcome, key string, iden
 		return
 	}
 	hash := maphash.String(r.seed, key) ^ t.id
-	r.heaviest.add(hash, t.Name, identify)
-	if outcome == Refused || outcome == Banned || outcome == ShadowRefused {
-		r.refused.add(hash, t.Name, identify)
+	seen := Sighting{Rule: t.Name, Plan: t.plans[i].name, Key: key}
+	r.heaviest.add(hash, &seen, identify)
+	if outcome == Refused || outcome == Banned || outcome == ShadowRefused || outcome == Shed {
+		r.refused.add(hash, &seen, identify)
 	}
 }
 
@@ -180,7 +144,10 @@ func (r *Recorder) Run(ctx context.Context) {
 func (r *Recorder) tick(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.history.record(r.ticks, pointOf(&r.requests))
+	all := pointOf(&r.requests)
+	// What is shed was counted as allowed, perhaps in an earlier second.
+	all.Allowed = max(all.Allowed-min(all.Allowed, r.Requests(Shed)), r.history.total.Allowed)
+	r.history.record(r.ticks, all)
 	for _, t := range r.rules.Load().ordered {
 		t.history.record(r.ticks, t.point())
 	}
@@ -217,7 +184,7 @@ func (r *Recorder) Latencies() core.Histogram {
 func (r *Recorder) EachTotal(report func(rule, plan string, outcome Outcome, count uint64)) {
 	for _, t := range r.rules.Load().ordered {
 		for _, plan := range t.plans {
-			for _, outcome := range t.Outcomes() {
+			for _, outcome := range t.outcomes() {
 				report(t.Name, plan.name, outcome, plan.counts[outcome].Load())
 			}
 		}

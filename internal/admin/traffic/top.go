@@ -3,6 +3,7 @@ package traffic
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -17,6 +18,12 @@ type Entry struct {
 	Rule  string `json:"rule"`
 	Count uint64 `json:"count"` // in the last minute; never more than the truth
 }
+
+// A Sighting says what a label in a top list stands for. Its Key may be a secret.
+type Sighting struct{ Rule, Plan, Key string }
+
+// longestText bounds the memory of a place. A longer label is cut, and a longer key is not kept.
+const longestText = 512
 
 const (
 	topBuckets = 256
@@ -40,12 +47,13 @@ type topBucket struct {
 
 type topPlace struct {
 	current uint32
-	rule    string // "" until the client is identified
+	fresh   bool // identified in this step
 	client  Client
+	seen    Sighting // zero until the client is identified
 	earlier [topSteps - 1]uint32 // newest first
 }
 
-func (l *topList) add(hash uint64, rule string, identify func() Client) {
+func (l *topList) add(hash uint64, seen *Sighting, identify func() Client) {
 	b := &l[hash%topBuckets]
 	b.mu.Lock()
 	i := slices.Index(b.hashes[:], hash)
@@ -64,10 +72,22 @@ func (l *topList) add(hash uint64, rule string, identify func() Client) {
 	b.votes[i]++
 	place.current++
 	// Most keys that win a place are never seen again, so they are identified only when they return.
-	if place.rule == "" && !contested {
-		place.rule, place.client = rule, identify()
+	if !place.fresh && !contested {
+		place.describe(seen, identify)
 	}
 	b.mu.Unlock()
+}
+
+// describe copies what it keeps, which may be part of a large request.
+func (p *topPlace) describe(seen *Sighting, identify func() Client) {
+	if p.seen.Rule == "" {
+		label := identify().Label
+		p.client.Label = strings.Clone(label[:min(len(label), longestText)])
+		if len(seen.Key) <= longestText {
+			p.seen.Key = strings.Clone(seen.Key)
+		}
+	}
+	p.seen.Rule, p.seen.Plan, p.fresh = seen.Rule, seen.Plan, true
 }
 
 func (b *topBucket) weakest() (weakest int) {
@@ -88,7 +108,7 @@ func (l *topList) advance() {
 		for i := range b.places {
 			p := &b.places[i]
 			copy(p.earlier[1:], p.earlier[:])
-			p.earlier[0], p.current = p.current, 0
+			p.earlier[0], p.current, p.fresh = p.current, 0, false
 			count := p.count()
 			if b.votes[i] = uint32(min(uint64(b.votes[i]), count)); count == 0 {
 				b.hashes[i], *p = 0, topPlace{}
@@ -106,19 +126,27 @@ func (p *topPlace) count() uint64 {
 	return sum
 }
 
-// top returns the n largest entries under the rules that pass the filter, one for each client.
-func (l *topList) top(n int, filter func(rule string) bool) []Entry {
-	var all []Entry
+func (l *topList) each(visit func(*topPlace)) {
 	for i := range l {
 		b := &l[i]
 		b.mu.Lock()
 		for j := range b.places {
-			if p := &b.places[j]; p.rule != "" && filter(p.rule) {
-				all = append(all, Entry{p.client, p.rule, p.count()})
+			if p := &b.places[j]; p.seen.Rule != "" {
+				visit(p)
 			}
 		}
 		b.mu.Unlock()
 	}
+}
+
+// top returns the n largest entries under the rules that pass the filter, one for each client.
+func (l *topList) top(n int, filter func(rule string) bool) []Entry {
+	var all []Entry
+	l.each(func(p *topPlace) {
+		if filter(p.seen.Rule) {
+			all = append(all, Entry{p.client, p.seen.Rule, p.count()})
+		}
+	})
 	slices.SortFunc(all, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Label, b.Label), cmp.Compare(a.Rule, b.Rule))
 	})
@@ -147,4 +175,16 @@ func (r *Recorder) Top(rule string, n int) Top {
 		Refused:       r.refused.top(n, func(name string) bool { return chosen(name) && !byName[name].Shadow }),
 		ShadowRefused: r.refused.top(n, func(name string) bool { return chosen(name) && byName[name].Shadow }),
 	}
+}
+
+// Sightings returns the keys that a label stands for in the top lists, the most refused first.
+func (r *Recorder) Sightings(label string) (found []Sighting) {
+	for _, list := range []*topList{&r.refused, &r.heaviest} {
+		list.each(func(p *topPlace) {
+			if p.client.Label == label && p.seen.Key != "" && !slices.Contains(found, p.seen) {
+				found = append(found, p.seen)
+			}
+		})
+	}
+	return found
 }

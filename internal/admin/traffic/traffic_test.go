@@ -68,7 +68,7 @@ func TestSeriesDependOnThePolicyAlone(t *testing.T) {
 		r.Decision("api", text, traffic.Allowed, text, func() traffic.Client { return traffic.Client{Label: text} })
 		r.Decision(text, "free", traffic.Allowed, text, nil)
 	}
-	if after := totals(r); len(after) != before || after["api  allowed"] != 100_000 {
+	if after := totals(r); len(after) != before || after["api pro allowed"] != 100_000 {
 		t.Errorf("%d series became %v", before, after)
 	}
 }
@@ -79,7 +79,7 @@ func TestReloadKeepsCountsOfRulesThatStay(t *testing.T) {
 		send(r, 5, "trial", "bolt", traffic.ShadowRefused)
 		r.Decision("api", "pro", traffic.Allowed, "key of acme", nil)
 		time.Sleep(time.Second)
-		r.SetRules([]traffic.Rule{{Name: "api", Plans: []string{"new", "free", "free"}}})
+		r.SetRules([]traffic.Rule{{Name: "api", Plans: []string{"new", "free"}}})
 		time.Sleep(time.Second)
 
 		got := totals(r)
@@ -198,4 +198,16 @@ func TestNoCountIsLostToConcurrency(t *testing.T) {
 		t.Errorf("counted %d of 20000", got)
 	}
 	wantEntries(t, r.Top("", 10).Refused, "acme api 20000")
+}
+
+func TestAShedRequestIsChartedAsRefusedOnly(t *testing.T) {
+	running(t, func(t *testing.T, r *traffic.Recorder) {
+		for _, outcome := range []traffic.Outcome{traffic.Allowed, traffic.Allowed, traffic.Shed, traffic.Exempt, traffic.Blocked} {
+			r.Request(outcome, false)
+		}
+		time.Sleep(time.Second)
+		if s, _ := r.Series("", traffic.FiveMinutes); s.Allowed[0] != 2 || s.Refused[0] != 2 {
+			t.Errorf("got %+v, want 2 allowed and 2 refused", s)
+		}
+	})
 }
