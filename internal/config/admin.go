@@ -1,0 +1,19 @@
+package config
+
+// Admin is the listener of metrics, the dashboard and the admin API.
+type Admin struct {
+	Listen string `yaml:"listen" required:"true" doc:"The address to listen on, such as 127.0.0.1:9090."`
+	Token  Secret `yaml:"token" doc:"The token that everything but health checks must send. Needed off loopback."`
+	TLS    *TLS   `yaml:"tls" doc:"Serve HTTPS."`
+}
+
+func (a *Admin) validate(p place) {
+	checkListen(p.at("listen"), &a.Listen)
+	a.TLS.validate(p.at("tls"))
+	if a.Token == NoToken {
+		a.Token = ""
+	}
+	if a.Token == "" && !IsLoopback(a.Listen) && !p.at("listen").unread() {
+		p.at("token").errorf("is needed off loopback, or anyone could reset and ban clients: set it, or listen on 127.0.0.1")
+	}
+}

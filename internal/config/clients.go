@@ -1,0 +1,129 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"time"
+)
+
+// Clients says how callers are recognised.
+type Clients struct {
+	Header Credential `yaml:"header" doc:"The header that carries API keys. Default: X-API-Key. Authorization means Authorization: Bearer."`
+	File   string     `yaml:"file" path:"true" doc:"A list of clients and the hashes of their keys, which flyball clients add writes."`
+	Lookup *Lookup    `yaml:"lookup" doc:"Ask your own service about keys that the file lacks."`
+	JWT    *JWT       `yaml:"jwt" doc:"Recognise signed bearer tokens."`
+}
+
+// Any reports whether any source of clients is set.
+func (c *Clients) Any() bool { return c.File != "" || c.Lookup != nil || c.JWT != nil }
+
+// Lookup is a service that knows API keys by their hashes.
+type Lookup struct {
+	URL     *url.URL      `yaml:"url" required:"true" doc:"Is sent key_sha256, and answers a client or 404."`
+	Token   Secret        `yaml:"token" doc:"A bearer token to send it."`
+	TTL     time.Duration `yaml:"ttl" doc:"How long an answer is fresh. Default: 1m."`
+	Timeout time.Duration `yaml:"timeout" doc:"How long a call may take. Default: 1s."`
+	Misses  *Rate         `yaml:"misses" doc:"How many unknown keys one address may have looked up. Default: 20/min."`
+}
+
+// JWT says which tokens are believed. Exactly one of JWKSURL, KeyFile and Secret is set.
+type JWT struct {
+	JWKSURL    *url.URL `yaml:"jwks_url" doc:"Where the issuer publishes its keys."`
+	KeyFile    string   `yaml:"key_file" path:"true" doc:"A public key or certificate as PEM, or a JWKS as JSON."`
+	Secret     Secret   `yaml:"secret" doc:"A shared secret of at least 32 bytes, for HS256."`
+	Algorithms []string `yaml:"algorithms" doc:"The signatures to accept. Default: HS256 with a secret, else RS256, ES256 and EdDSA."`
+	Issuer     string   `yaml:"issuer" doc:"What iss must be. Needed with jwks_url."`
+	Audience   string   `yaml:"audience" doc:"What aud must hold. Needed with jwks_url."`
+	NameClaim  string   `yaml:"name_claim" doc:"The claim that names the client. Default: sub."`
+	PlanClaim  string   `yaml:"plan_claim" doc:"The claim that names the plan. Without it, the plan is default."`
+}
+
+// A Credential is the canonical name of the header that carries API keys.
+type Credential string
+
+// Bearer is the Credential whose keys follow the word Bearer.
+const Bearer Credential = "Authorization"
+
+// UnmarshalText reads a header's name, or `Authorization: Bearer`.
+func (c *Credential) UnmarshalText(text []byte) error {
+	if slices.Contains([]string{"authorization: bearer", "authorization:bearer", "bearer"}, fold(string(text))) {
+		*c = Bearer
+		return nil
+	}
+	return (*HeaderName)(c).UnmarshalText(text)
+}
+
+func (c *Clients) validate(p place) {
+	if c.Header != "" && !c.Any() && !p.unread() {
+		p.at("header").warnf("recognises nobody without a file or a lookup of keys")
+	}
+	c.Header = cmp.Or(c.Header, "X-Api-Key")
+	if c.Lookup != nil {
+		c.Lookup.validate(p.at("lookup"))
+	}
+	if c.JWT != nil {
+		c.JWT.validate(p.at("jwt"))
+	}
+}
+
+func (l *Lookup) validate(p place) {
+	checkHTTPURL(p.at("url"), l.URL)
+	l.TTL, l.Timeout = cmp.Or(l.TTL, time.Minute), cmp.Or(l.Timeout, time.Second)
+	l.Misses = cmp.Or(l.Misses, &Rate{Count: 20, Period: time.Minute})
+	if l.Misses.Count == 0 && !l.Misses.Unlimited {
+		p.at("misses").errorf("cannot be 0, or no key would ever be looked up")
+	}
+}
+
+var (
+	secretAlgorithms    = []string{"HS256", "HS384", "HS512"}
+	publicKeyAlgorithms = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
+)
+
+const minSecretBytes = 32
+
+func (j *JWT) validate(p place) {
+	if sources := trues(j.JWKSURL != nil, j.KeyFile != "", j.Secret != ""); sources != 1 {
+		p.errorf("needs exactly one of jwks_url, key_file and secret")
+	}
+	j.NameClaim = cmp.Or(j.NameClaim, "sub")
+	if j.JWKSURL != nil {
+		j.validateIssuer(p)
+	}
+	known, usual := publicKeyAlgorithms, []string{"RS256", "ES256", "EdDSA"}
+	if j.Secret != "" {
+		known, usual = secretAlgorithms, []string{"HS256"}
+		if len(j.Secret) < minSecretBytes {
+			p.at("secret").errorf("is under %d bytes, so anyone with one token could guess it", minSecretBytes)
+		}
+	}
+	if len(j.Algorithms) == 0 {
+		j.Algorithms = usual
+	}
+	for i := range j.Algorithms {
+		checkWord(p.at("algorithms").index(i), &j.Algorithms[i], known)
+	}
+}
+
+func (j *JWT) validateIssuer(p place) {
+	checkHTTPURL(p.at("jwks_url"), j.JWKSURL)
+	if j.JWKSURL.Scheme == "http" && !isLoopbackHost(j.JWKSURL.Hostname()) {
+		p.at("jwks_url").warnf("is not https, so whoever can change its answer can pose as any client")
+	}
+	if j.Issuer == "" {
+		p.at("issuer").errorf("is needed with jwks_url: give the iss of your tokens")
+	}
+	if j.Audience == "" {
+		p.at("audience").errorf("is needed with jwks_url, or tokens made for any other service would count: give the aud of yours")
+	}
+}
+
+func trues(conditions ...bool) (n int) {
+	for _, holds := range conditions {
+		if holds {
+			n++
+		}
+	}
+	return n
+}

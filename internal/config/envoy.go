@@ -1,0 +1,13 @@
+package config
+
+// Envoy is the listener of Envoy's rate limit service.
+type Envoy struct {
+	Listen string `yaml:"listen" required:"true" doc:"The address to listen on, such as 127.0.0.1:8081."`
+	Config string `yaml:"config" path:"true" required:"true" doc:"The directory of envoyproxy/ratelimit's YAML files."`
+	TLS    *TLS   `yaml:"tls" doc:"Serve TLS, or with client_ca mutual TLS."`
+}
+
+func (e *Envoy) validate(p place) {
+	checkListen(p.at("listen"), &e.Listen)
+	e.TLS.validate(p.at("tls"))
+}

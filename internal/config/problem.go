@@ -1,0 +1,128 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// MaxProblems is how many problems one file reports before giving up.
+const MaxProblems = 100
+
+// A Problem is one error or warning. A File built in code has no Path or Line.
+type Problem struct {
+	Path    string
+	Line    int
+	Field   string // such as rules[2].limit
+	Message string
+}
+
+func (p Problem) String() string {
+	place := p.Path
+	if p.Line > 0 {
+		place += ":" + strconv.Itoa(p.Line)
+	}
+	return strings.Join(slices.DeleteFunc([]string{place, p.Field, p.Message}, func(s string) bool { return s == "" }), ": ")
+}
+
+// Problems is the error of this package: everything that is wrong with a file, one problem a line.
+type Problems []Problem
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// A report gathers the problems of one file.
+type report struct {
+	path     string
+	errors   Problems
+	warnings []Problem
+	unread   []string // fields that could not be decoded, about which validation has nothing to add
+}
+
+func (r *report) err() error {
+	if len(r.errors) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(r.errors, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	if len(r.errors) > MaxProblems {
+		return append(r.errors[:MaxProblems], Problem{Path: r.path, Message: "too many errors; the rest are left out"})
+	}
+	return r.errors
+}
+
+// A place is a field of the file, at which problems are reported.
+type place struct {
+	report *report
+	field  string
+	node   *yaml.Node // nil if the file lacks the field
+	line   int        // of the field, or else of the nearest one around it
+}
+
+// at returns the place of a field within p.
+func (p place) at(field string) place {
+	inner := p.child(field, nil, p.line)
+	if p.node == nil || p.node.Kind != yaml.MappingNode {
+		return inner
+	}
+	for i := 0; i+1 < len(p.node.Content); i += 2 {
+		if key := p.node.Content[i]; key.Value == field || fieldName(key.Value) == field {
+			inner.node, inner.line = p.node.Content[i+1], key.Line
+			break
+		}
+	}
+	return inner
+}
+
+func (p place) child(field string, node *yaml.Node, line int) place {
+	if p.field != "" {
+		field = p.field + "." + field
+	}
+	return place{p.report, field, node, line}
+}
+
+// index returns the place of a list's item.
+func (p place) index(i int) place {
+	item := place{p.report, p.field + "[" + strconv.Itoa(i) + "]", p.node, p.line}
+	if p.node != nil && p.node.Kind == yaml.SequenceNode && i < len(p.node.Content) {
+		item.node, item.line = p.node.Content[i], p.node.Content[i].Line
+	}
+	return item
+}
+
+func (p place) problem(format string, args []any) Problem {
+	return Problem{p.report.path, p.line, p.field, fmt.Sprintf(format, args...)}
+}
+
+// errorf reports an error, unless it may only follow from a value that could not be read.
+func (p place) errorf(format string, args ...any) {
+	if len(p.report.errors) <= MaxProblems && !p.unread() {
+		p.report.errors = append(p.report.errors, p.problem(format, args))
+	}
+}
+
+func (p place) warnf(format string, args ...any) {
+	p.report.warnings = append(p.report.warnings, p.problem(format, args))
+}
+
+// unread reports whether decoding failed at, within or around p.
+func (p place) unread() bool {
+	within := func(inner, outer string) bool {
+		rest, ok := strings.CutPrefix(inner, outer)
+		return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+	}
+	return slices.ContainsFunc(p.report.unread, func(field string) bool { return within(field, p.field) || within(p.field, field) })
+}
+
+// fieldName forgives a field's letter case, and hyphens for underscores.
+func fieldName(key string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(key)), "-", "_")
+}

@@ -1,0 +1,52 @@
+package config
+
+import (
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/flyball/flyball"
+	"go.yaml.in/yaml/v3"
+)
+
+// DefaultStateFile is in the working directory.
+const DefaultStateFile = "flyball.state"
+
+// Store says where counts are kept. Once validated, exactly one of Redis, File and Memory is set.
+type Store struct {
+	Redis     Secret              `yaml:"redis" doc:"A Redis URL, such as redis://127.0.0.1:6379."`
+	Prefix    string              `yaml:"prefix" doc:"Starts every Redis key."`
+	Timeout   time.Duration       `yaml:"timeout" doc:"How long a request waits for Redis. Default: 100ms."`
+	OnFailure flyball.FailureMode `yaml:"on_failure" doc:"What rules do while Redis is away. Default: local."`
+	Instances int                 `yaml:"instances" doc:"How many instances share the limits while Redis is away. Default: counted."`
+
+	File   string `yaml:"file" path:"true" doc:"Without Redis, keeps bans and limits of a day or more across restarts. Default: flyball.state."`
+	Memory bool   `yaml:"-"` // written `store: memory`
+}
+
+func (s *Store) decode(d *decoder, p place) {
+	if p.node.Kind != yaml.ScalarNode {
+		d.fields(p, reflect.ValueOf(s).Elem())
+	} else if s.Memory = fold(p.node.Value) == "memory"; !s.Memory {
+		d.fail(p, "write memory, {redis: URL} or {file: PATH}")
+	}
+}
+
+func (s *Store) validate(p place) {
+	checkWord(p.at("on_failure"), &s.OnFailure, failureModes)
+	if s.Redis != "" {
+		if s.File != "" || s.Memory {
+			p.at("file").errorf("does not go with redis, which keeps everything itself: remove one")
+		}
+		if !strings.Contains(string(s.Redis), "://") {
+			p.at("redis").errorf("needs a URL, such as redis://127.0.0.1:6379")
+		}
+		return
+	}
+	if (s.Prefix != "" || s.Timeout != 0 || s.OnFailure != "" || s.Instances != 0) && !p.at("redis").unread() {
+		p.errorf("prefix, timeout, on_failure and instances apply only to Redis: add redis, or remove them")
+	}
+	if s.File == "" && !s.Memory {
+		s.File = DefaultStateFile
+	}
+}
