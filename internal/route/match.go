@@ -3,15 +3,16 @@ package route
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
 // Covers reports whether r matches as it was sent, and however else a server might read it.
 func (p *Pattern) Covers(r *Request) bool {
 	switch {
-	case p.host != "" && p.host != string(r.host):
+	case p.host != "" && p.host != string(r.foldedHost()):
 		return false
-	case !p.admits(r.method) || r.override != "" && !p.admits(r.override):
+	case !p.admits(r.method) || slices.ContainsFunc(r.overrides, func(m string) bool { return !p.admits(m) }):
 		return false
 	}
 	for _, reading := range r.readings[:r.certain] {

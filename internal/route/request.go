@@ -19,10 +19,11 @@ var ErrAmbiguous = errors.New("the path can be read in too many ways")
 
 // A Request is a method, a host and the readings of a path. Reusing one saves its buffers.
 type Request struct {
-	method   string
-	override string
-	host     []byte
-	path     string // as sent
+	method    string
+	overrides []string
+	host      string
+	folded    []byte // host, once a pattern has asked for it
+	path      string // as sent
 
 	// A reading is decoded and in lower case, and each of its segments follows a slash.
 	readings [][]byte
@@ -48,8 +49,8 @@ func (r *Request) Set(method, host, path string) error {
 	if !strings.HasPrefix(path, "/") {
 		path = "/" + path
 	}
-	r.method, r.override, r.path = method, "", path
-	r.host = appendHost(r.host[:0], host)
+	r.method, r.host, r.path = method, host, path
+	r.overrides, r.folded = r.overrides[:0], r.folded[:0]
 	r.buffer, r.readings = append(r.buffer[:0], path...), r.readings[:0]
 	if isPlain(path) {
 		lowerASCII(r.buffer)
@@ -76,7 +77,14 @@ func (r *Request) Set(method, host, path string) error {
 }
 
 // Override adds a method that the request asks to be treated as, as Rails and Laravel let it.
-func (r *Request) Override(method string) { r.override = method }
+func (r *Request) Override(method string) { r.overrides = append(r.overrides, method) }
+
+func (r *Request) foldedHost() []byte {
+	if len(r.folded) == 0 {
+		r.folded = appendHost(r.folded, r.host)
+	}
+	return r.folded
+}
 
 // readAll adds what each combination of steps, in order, makes of the readings.
 func (r *Request) readAll(steps []step) bool {

@@ -59,7 +59,10 @@ func child(children *map[string]*node, name string) *node {
 // Match returns the patterns that some reading of r matches, in order. It overwrites buffer.
 func (t *Table) Match(r *Request, buffer []int) []int {
 	found := buffer[:0]
-	host := t.hosts[string(r.host)]
+	var host *node
+	if t.hosts != nil {
+		host = t.hosts[string(r.foldedHost())]
+	}
 	for _, reading := range r.readings {
 		if found = t.collect(&t.anyHost, r, reading, found); host != nil {
 			found = t.collect(host, r, reading, found)
@@ -88,11 +91,16 @@ func (t *Table) collect(n *node, r *Request, path []byte, found []int) []int {
 
 func (t *Table) withMethod(patterns []int, r *Request, found []int) []int {
 	for _, i := range patterns {
-		if p := &t.patterns[i]; p.admits(r.method) || r.override != "" && p.admits(r.override) {
+		if p := &t.patterns[i]; p.admits(r.method) || slices.ContainsFunc(r.overrides, p.admits) {
 			found = append(found, i)
 		}
 	}
 	return found
+}
+
+// Covers reports whether one of the patterns covers r. A nil Table covers nothing.
+func (t *Table) Covers(r *Request) bool {
+	return t != nil && slices.ContainsFunc(t.Match(r, make([]int, 0, 8)), func(i int) bool { return t.patterns[i].Covers(r) })
 }
 
 var requestPool = sync.Pool{New: func() any { return new(Request) }}

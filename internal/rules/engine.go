@@ -1,0 +1,177 @@
+// Package rules enforces a policy: it turns a request into charges, asks the limiter, and says what
+// became of it. Every front door comes through here, and only translates.
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gaissmai/bart"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/answer"
+	"github.com/flyball/flyball/internal/clientaddr"
+	"github.com/flyball/flyball/internal/clients"
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/route"
+)
+
+// Options are an engine's surroundings. All are optional.
+type Options struct {
+	// Clients recognises callers. Without it, they are anonymous unless a Request names its Client.
+	Clients *clients.Directory
+
+	// Observe sees each request once it is decided, on its goroutine. It must not keep the Outcome.
+	Observe func(*Outcome)
+
+	// Now is the limiter's clock, if that was replaced.
+	Now func() time.Time
+
+	// Persist makes the limiter keep its state across restarts. It is called for what NeedsState
+	// cannot foresee: an operator's ban or override, or a client's own limit of a day or more.
+	Persist func() error
+
+	Log *slog.Logger
+}
+
+// An Engine is one version of a policy. It never changes and all counts are in its limiter, so
+// a reload only makes a new one, while requests in flight finish on the old.
+type Engine struct {
+	file    *config.File
+	limiter *flyball.Limiter
+	options Options
+
+	rules     []rule
+	byName    map[string]*rule
+	index     index
+	skip      *route.Table
+	plans     []string
+	planIndex map[string]int
+	anonymous int
+	listed    *bart.Table[Verdict] // Exempt or Blocked; nil if there are none
+	addresses clientaddr.Resolver
+	dialects  answer.Dialects
+	exposed   string
+
+	overridden sync.Map // overrideUse -> *allowance
+	persisting sync.Once
+	complaints complaints
+}
+
+// New prepares a validated policy.
+func New(file *config.File, limiter *flyball.Limiter, options Options) (*Engine, error) {
+	options.Log = cmp.Or(options.Log, slog.Default())
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	if options.Persist == nil {
+		options.Persist = func() error { return nil }
+	}
+	e := &Engine{
+		file: file, limiter: limiter, options: options,
+		rules:     make([]rule, len(file.Rules)),
+		byName:    make(map[string]*rule, len(file.Rules)),
+		skip:      tableOf(file.Skip),
+		addresses: clientaddr.New(file.TrustedProxies, string(file.ForwardedHeader)),
+		dialects:  dialectsOf(file.Headers),
+	}
+	e.listPlans()
+	e.listAddresses(file.Exempt, Exempt)
+	e.listAddresses(file.Block, Blocked)
+	e.exposed = exposedHeaders(e.dialects)
+	for i := range file.Rules {
+		r := &e.rules[i]
+		if err := r.compile(&file.Rules[i], i, e.plans); err != nil {
+			return nil, fmt.Errorf("rule %s: %w", r.Name, err)
+		}
+		e.byName[r.Name] = r
+	}
+	e.index = newIndex(e.rules)
+	return e, nil
+}
+
+func (e *Engine) listPlans() {
+	e.plans = slices.Clone(e.file.Plans)
+	if !slices.Contains(e.plans, config.DefaultPlan) {
+		e.plans = append(e.plans, config.DefaultPlan)
+	}
+	e.planIndex = make(map[string]int, len(e.plans))
+	for i, plan := range e.plans {
+		e.planIndex[plan] = i
+	}
+	e.anonymous = e.planIndex[config.Anonymous]
+}
+
+// indexOfPlan puts every plan that the policy does not know under the default one.
+func (e *Engine) indexOfPlan(plan string) int {
+	if i, ok := e.planIndex[plan]; ok {
+		return i
+	}
+	return e.planIndex[config.DefaultPlan]
+}
+
+func (e *Engine) listAddresses(prefixes []netip.Prefix, verdict Verdict) {
+	for _, prefix := range prefixes {
+		if e.listed == nil {
+			e.listed = new(bart.Table[Verdict])
+		}
+		e.listed.Insert(prefix, verdict)
+	}
+}
+
+func dialectsOf(names []config.Dialect) (all answer.Dialects) {
+	for _, name := range names {
+		dialect, _ := answer.ParseDialect(string(name)) // the default one is the zero value
+		all |= dialect
+	}
+	return all
+}
+
+func tableOf(patterns []route.Pattern) *route.Table {
+	if len(patterns) == 0 {
+		return nil
+	}
+	return route.NewTable(patterns)
+}
+
+// Addresses returns what finds a request's client behind the policy's trusted proxies.
+func (e *Engine) Addresses() clientaddr.Resolver { return e.addresses }
+
+// File returns the policy.
+func (e *Engine) File() *config.File { return e.file }
+
+// Limiter returns the limiter that holds the counts.
+func (e *Engine) Limiter() *flyball.Limiter { return e.limiter }
+
+// Plans returns what an Outcome's PlanIndex refers to: the policy's plans, and the default one for all others.
+func (e *Engine) Plans() []string { return e.plans }
+
+// NeedsState reports whether the rules of those layers have bans, or limits of a day or more, which a restart must not forget.
+func (e *Engine) NeedsState(layers ...config.Layer) bool {
+	return slices.ContainsFunc(e.rules, func(r rule) bool {
+		return slices.Contains(layers, r.At) && (r.Ban != nil || slices.ContainsFunc(r.byPlan, func(a allowance) bool { return a.durable() }))
+	})
+}
+
+// complaints logs at most one error in ten seconds, so that a flood cannot swell the log.
+type complaints struct {
+	mu   sync.Mutex
+	last time.Time
+}
+
+func (e *Engine) complain(what string, err error) {
+	if err == nil {
+		return
+	}
+	e.complaints.mu.Lock()
+	defer e.complaints.mu.Unlock()
+	if time.Since(e.complaints.last) >= 10*time.Second {
+		e.complaints.last = time.Now()
+		e.options.Log.Error(what, "error", err)
+	}
+}

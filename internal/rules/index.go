@@ -1,0 +1,142 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/flyball/flyball/internal/route"
+)
+
+// An index finds the rules that may apply to a request, without looking at the others.
+type index struct {
+	general  routes
+	byHeader []headerRoutes
+}
+
+// headerRoutes holds the rules that ask for exact values of one header, such as one rule for each tenant.
+type headerRoutes struct {
+	name    string
+	byValue map[string]*routes
+}
+
+type routes struct {
+	table    *route.Table
+	patterns []route.Pattern
+	rules    []*rule // of each pattern
+}
+
+// A candidate is a rule and one of its patterns that matches.
+type candidate struct {
+	rule    *rule
+	pattern *route.Pattern
+}
+
+var everything = []route.Pattern{route.MustParse("/")}
+
+func newIndex(rules []rule) (x index) {
+	for i := range rules {
+		r := &rules[i]
+		exact := slices.IndexFunc(r.headers, func(c headerCondition) bool { return c.exact })
+		if exact < 0 {
+			x.general.add(r)
+			continue
+		}
+		condition := r.headers[exact]
+		at := slices.IndexFunc(x.byHeader, func(h headerRoutes) bool { return h.name == condition.name })
+		if at < 0 {
+			at, x.byHeader = len(x.byHeader), append(x.byHeader, headerRoutes{condition.name, map[string]*routes{}})
+		}
+		for _, value := range condition.globs {
+			byValue := x.byHeader[at].byValue
+			if byValue[value[0]] == nil {
+				byValue[value[0]] = new(routes)
+			}
+			byValue[value[0]].add(r)
+		}
+	}
+	x.general.table = route.NewTable(x.general.patterns)
+	for _, header := range x.byHeader {
+		for _, rs := range header.byValue {
+			rs.table = route.NewTable(rs.patterns)
+		}
+	}
+	return x
+}
+
+func (rs *routes) add(r *rule) {
+	patterns := r.Match
+	if len(patterns) == 0 {
+		patterns = everything
+	}
+	for _, p := range patterns {
+		rs.patterns, rs.rules = append(rs.patterns, p), append(rs.rules, r)
+	}
+}
+
+// find sets o.candidates, in the order of the policy.
+func (x *index) find(req *Request, o *Outcome) {
+	o.candidates = o.candidates[:0]
+	x.general.find(o)
+	general := len(o.candidates)
+	for _, header := range x.byHeader {
+		var seen []*routes
+		for _, value := range req.header(header.name) {
+			if rs := header.byValue[strings.ToLower(value)]; rs != nil && !slices.Contains(seen, rs) {
+				seen = append(seen, rs)
+				rs.find(o)
+			}
+		}
+	}
+	if len(o.candidates) > general {
+		slices.SortStableFunc(o.candidates, func(a, b candidate) int { return a.rule.index - b.rule.index })
+	}
+}
+
+func (rs *routes) find(o *Outcome) {
+	o.hits = rs.table.Match(&o.target, o.hits)
+	for _, i := range o.hits {
+		o.candidates = append(o.candidates, candidate{rs.rules[i], &rs.patterns[i]})
+	}
+}
+
+// applies checks all but the rule's routes.
+func (r *rule) applies(req *Request, o *Outcome) bool {
+	if !r.doors[req.Door] || len(r.When.Plans) > 0 && !slices.Contains(r.When.Plans, o.Client.Plan) {
+		return false
+	}
+	for i := range r.headers {
+		if condition := &r.headers[i]; !slices.ContainsFunc(req.header(condition.name), condition.holds) {
+			return false
+		}
+	}
+	return !r.except.Covers(&o.target)
+}
+
+type headerCondition struct {
+	name  string
+	globs [][]string // in lower case, and cut at each *
+	exact bool       // none has a *
+}
+
+func newHeaderCondition(name string, values []string) headerCondition {
+	c := headerCondition{name: name, exact: true}
+	for _, value := range values {
+		c.globs = append(c.globs, strings.Split(strings.ToLower(value), "*"))
+		c.exact = c.exact && !strings.Contains(value, "*")
+	}
+	return c
+}
+
+func (c *headerCondition) holds(value string) bool {
+	value = strings.ToLower(value)
+	return slices.ContainsFunc(c.globs, func(pieces []string) bool {
+		rest, ok := strings.CutPrefix(value, pieces[0])
+		if len(pieces) == 1 {
+			return ok && rest == ""
+		}
+		for i := 1; ok && i < len(pieces)-1; i++ {
+			_, rest, ok = strings.Cut(rest, pieces[i])
+		}
+		return ok && strings.HasSuffix(rest, pieces[len(pieces)-1])
+	})
+}

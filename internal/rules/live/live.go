@@ -1,0 +1,125 @@
+// Package live runs a policy: it opens the store, and swaps in each new version without losing a count or a request.
+package live
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/clients"
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/rules"
+)
+
+// Options adjust Open. The zero value is for the flyball program.
+type Options struct {
+	// App says that this process is the application, and enforces only its layer.
+	App bool
+
+	// Limiter is used in place of the policy's store, and is the caller's to persist and close.
+	Limiter *flyball.Limiter
+
+	Observe func(*rules.Outcome)
+	Log     *slog.Logger
+}
+
+// A Policy is the latest good version of a policy, on the store of its first.
+type Policy struct {
+	options    Options
+	first      *config.File
+	limiter    *flyball.Limiter
+	stateFile  string // empty if there must be none
+	closeStore func() error
+	engine     atomic.Pointer[rules.Engine]
+
+	applying sync.Mutex
+	clients  *clients.Directory
+}
+
+// Open opens the store and the clients of a validated policy.
+func Open(file *config.File, options Options) (*Policy, error) {
+	options.Log = cmp.Or(options.Log, slog.Default())
+	p := &Policy{options: options, first: file, limiter: options.Limiter, closeStore: func() error { return nil }}
+	if p.limiter == nil {
+		if err := p.openStore(file); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.Apply(file); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func (p *Policy) openStore(file *config.File) error {
+	if file.Store.Redis != "" {
+		return errors.New("this build has no Redis store")
+	}
+	p.limiter = flyball.New(flyball.Config{MaxKeys: file.MaxKeys})
+	p.stateFile, p.closeStore = file.Store.File, p.limiter.Close
+	if p.stateFile != "" && p.options.App && (file.Gateway != nil || file.API != nil) {
+		p.stateFile += ".app" // the flyball program holds the other
+	}
+	return nil
+}
+
+// Engine returns the current version. Ask again for each request.
+func (p *Policy) Engine() *rules.Engine { return p.engine.Load() }
+
+// Limiter returns the limiter, which is the same for all versions.
+func (p *Policy) Limiter() *flyball.Limiter { return p.limiter }
+
+// Apply puts a validated policy in force, and reads its clients anew. On an error nothing changes.
+func (p *Policy) Apply(file *config.File) error {
+	p.applying.Lock()
+	defer p.applying.Unlock()
+	directory, err := clients.Open(file, clients.Options{Previous: p.clients, Logger: p.options.Log})
+	if err != nil {
+		return err
+	}
+	engine, err := rules.New(file, p.limiter, rules.Options{Clients: directory, Observe: p.options.Observe, Persist: p.Persist, Log: p.options.Log})
+	if err == nil && p.needsState(engine) {
+		err = p.Persist()
+	}
+	if err != nil {
+		return err
+	}
+	if p.options.Limiter == nil && (file.Store != p.first.Store || file.MaxKeys != p.first.MaxKeys) {
+		p.options.Log.Warn("the store changes only at a restart")
+	}
+	p.clients = directory
+	p.engine.Store(engine)
+	return nil
+}
+
+func (p *Policy) needsState(e *rules.Engine) bool {
+	switch file := e.File(); {
+	case p.options.App:
+		return e.NeedsState(config.App)
+	case file.Admin != nil && exists(p.stateFile): // it may hold an operator's bans
+		return true
+	case file.API != nil: // which can charge any rule
+		return e.NeedsState(config.Edge, config.App)
+	}
+	return e.NeedsState(config.Edge)
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// Persist opens the policy's state file, if it has one and that is not open yet. Apply does so when the rules need it.
+func (p *Policy) Persist() error {
+	if p.stateFile == "" {
+		return nil
+	}
+	return p.limiter.Persist(p.stateFile)
+}
+
+// Close saves the state file, or disconnects from Redis.
+func (p *Policy) Close() error { return p.closeStore() }

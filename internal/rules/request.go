@@ -1,0 +1,98 @@
+package rules
+
+import (
+	"cmp"
+	"iter"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/flyball/flyball/internal/clients"
+	"github.com/flyball/flyball/internal/route"
+)
+
+// A Door is the way a request came in, which decides the rules that it meets.
+type Door uint8
+
+// The doors.
+const (
+	Gateway     Door = iota // the rules at the edge
+	ForwardAuth             // those of them that need neither the body nor the response
+	App                     // the rules in the application
+	Replay                  // all rules; a queued request gets its Delay, and does not wait
+	doorCount
+)
+
+// A Request is what rules look at.
+type Request struct {
+	Door   Door
+	Method string
+	Host   string
+	Path   string // as it was sent
+	Query  string // likewise, without its question mark
+	Header http.Header
+
+	Addr    netip.Addr // the client's
+	AddrKey string     // what it is limited under; if empty, clientaddr.Key(Addr)
+
+	Client *clients.Client // if the caller already knows
+	Cost   *int64          // in place of each rule's
+
+	// HTTP, if set, supplies the body for body keys. Its Body is then replaced by one that gives the same bytes.
+	HTTP *http.Request
+}
+
+// RequestOf describes r, whose client it finds behind the policy's trusted proxies.
+func (e *Engine) RequestOf(r *http.Request, door Door) Request {
+	addr, key := e.addresses.Resolve(r.RemoteAddr, r.Header)
+	return Request{
+		Door: door, Method: r.Method, Host: r.Host, Path: route.PathOf(r.URL), Query: r.URL.RawQuery, Header: r.Header,
+		Addr: addr, AddrKey: key, HTTP: r,
+	}
+}
+
+// header returns the values of a canonical header. net/http keeps Host apart from the rest.
+func (req *Request) header(name string) []string {
+	if name == "Host" {
+		return []string{req.Host}
+	}
+	return req.Header[name]
+}
+
+// query yields the values of a parameter. Unlike url.ParseQuery, it drops none for
+// a semicolon or a broken escape, which other servers accept.
+func (req *Request) query(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for pair := range strings.SplitSeq(req.Query, "&") {
+			if field, value, _ := strings.Cut(pair, "="); strings.EqualFold(unescape(field), name) && !yield(unescape(value)) {
+				return
+			}
+		}
+	}
+}
+
+func unescape(text string) string {
+	decoded, _ := url.QueryUnescape(text)
+	return cmp.Or(decoded, text)
+}
+
+// describe sets target, with the methods that a POST asks to be treated as.
+func (req *Request) describe(target *route.Request) error {
+	err := target.Set(req.Method, req.Host, req.Path)
+	if req.Method != http.MethodPost {
+		return err
+	}
+	if methods := req.Header["X-Http-Method-Override"]; len(methods) > 0 {
+		target.Override(methods[0])
+	}
+	if req.Query != "" {
+		last := ""
+		for last = range req.query("_method") {
+		}
+		if last != "" {
+			target.Override(last)
+		}
+	}
+	return err
+}

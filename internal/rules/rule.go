@@ -1,0 +1,124 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/core"
+	"github.com/flyball/flyball/internal/route"
+	"github.com/flyball/flyball/internal/usage"
+)
+
+// A rule is a config.Rule made ready for requests.
+type rule struct {
+	*config.Rule
+	index   int
+	doors   [doorCount]bool
+	except  *route.Table
+	costs   *route.Table
+	headers []headerCondition
+	byPlan  []allowance
+	ban     flyball.Limit
+	source  usage.Source
+}
+
+// An allowance is a rule's limits for one plan or client. The zero allowance is unlimited.
+type allowance struct {
+	limit   flyball.Limit
+	address flyball.Limit // with per_address
+	strikes flyball.Limit // with a ban
+}
+
+func (a *allowance) limited() bool { return a.limit != flyball.Limit{} }
+
+// durable reports whether a restart must not forget what is spent.
+func (a *allowance) durable() bool { return a.limited() && core.DefOf(a.limit).Durable }
+
+func (r *rule) compile(source *config.Rule, index int, plans []string) (err error) {
+	r.Rule, r.index, r.except = source, index, tableOf(source.Except)
+	edge := r.At == config.Edge
+	r.doors = [doorCount]bool{Gateway: edge, ForwardAuth: edge && len(r.BeyondForwardAuth()) == 0, App: !edge, Replay: true}
+
+	var priced []route.Pattern
+	for _, cost := range r.Cost.Routes {
+		priced = append(priced, cost.Route)
+	}
+	r.costs = tableOf(priced)
+	for name, values := range r.When.Headers {
+		r.headers = append(r.headers, newHeaderCondition(string(name), values))
+	}
+	slices.SortFunc(r.headers, func(a, b headerCondition) int { return strings.Compare(a.name, b.name) })
+	if r.Ban != nil {
+		r.ban = core.NewBan(r.Name, r.OnFailure)
+	}
+	if r.Settle != nil {
+		if r.source, err = usage.Parse(r.Settle.String()); err != nil {
+			return err
+		}
+	}
+	r.byPlan = make([]allowance, len(plans))
+	for i, plan := range plans {
+		if r.byPlan[i], err = r.allow(plan, config.Allowance{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// allow makes the limits of a client on plan, with its own numbers if any.
+func (r *rule) allow(plan string, own config.Allowance) (a allowance, err error) {
+	var limited bool
+	if a.limit, limited, err = r.NewLimit(plan, own); !limited {
+		return a, err
+	}
+	spec := a.limit.Spec()
+	if r.PerAddress > 0 {
+		a.address, err = flyball.NewLimit(addressSpec(spec, int64(r.PerAddress)))
+	}
+	if err == nil && r.Ban != nil {
+		a.strikes, err = flyball.NewLimit(flyball.Spec{
+			Name: r.Name + "/strikes", Algorithm: flyball.AlgorithmSlidingLog, OnFailure: flyball.FailAllow,
+			Limit: r.Ban.After, Period: cmp.Or(r.Ban.Within, spec.Period, longestSpan[spec.Calendar]),
+		})
+	}
+	return a, err
+}
+
+// longestSpan is the time in which refusals add up under a calendar quota.
+var longestSpan = map[flyball.CalendarUnit]time.Duration{
+	flyball.Day: 24 * time.Hour, flyball.Week: 7 * 24 * time.Hour, flyball.Month: 31 * 24 * time.Hour,
+}
+
+func addressSpec(spec flyball.Spec, multiple int64) flyball.Spec {
+	spec.Name += "/address"
+	multiple = min(multiple, core.MaxAmount/max(spec.Limit, spec.Burst, spec.Queue, 1))
+	spec.Limit, spec.Burst = spec.Limit*multiple, spec.Burst*multiple
+	if spec.Queue > 0 {
+		spec.Queue *= multiple
+	}
+	return spec
+}
+
+// cost returns the highest cost that applies. A route lowers it below the default only if it covers the request.
+func (r *rule) cost(target *route.Request) int64 {
+	if r.costs == nil {
+		return r.Cost.Default
+	}
+	var cost int64
+	covered := false
+	for _, i := range r.costs.Match(target, make([]int, 0, 8)) {
+		priced := &r.Cost.Routes[i]
+		cost, covered = max(cost, priced.Cost), covered || priced.Route.Covers(target)
+	}
+	if !covered {
+		cost = max(cost, r.Cost.Default)
+	}
+	return cost
+}
+
+// guesses reports whether the response may correct the rule's charge.
+func (r *rule) guesses() bool { return r.Count != nil || r.Settle != nil }

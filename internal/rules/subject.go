@@ -1,0 +1,188 @@
+package rules
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/flyball/flyball/internal/clients"
+	"github.com/flyball/flyball/internal/config"
+)
+
+// ErrBadSubject is wrapped by the errors that an operator's own input causes. They quote no key.
+var ErrBadSubject = errors.New("invalid request")
+
+func badSubject(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrBadSubject, fmt.Sprintf(format, args...))
+}
+
+// A Subject is whom an operator asks about.
+type Subject struct {
+	// Text is a client's name, an address, an API key, or any value that a rule is keyed on.
+	// A combined key has a | between its parts.
+	Text string
+
+	Rule string // only this one
+	Plan string // for a client that the policy cannot look up, such as a token's subject
+
+	// Charged says that Text is the Key of one of Rule's charges, as an observer saw it.
+	Charged bool
+}
+
+// Who is what a Subject turned out to be.
+type Who struct {
+	Label string // safe to show and log
+	Kind  string // client, address or value
+	Plan  string // empty if unknown
+}
+
+// An account is a subject's key under one rule.
+type account struct {
+	rule   *rule
+	key    string
+	plan   int
+	shared bool // with others, such as an organisation's or a global one
+}
+
+// A resolved subject has an account under each rule that could limit it.
+type resolved struct {
+	Who
+	client   clients.Client
+	byAPIKey bool
+	address  string
+	named    *rule
+	accounts []account
+}
+
+// longestName is where text that names no known client is taken for a mistyped API key, and not shown.
+const longestName = 19
+
+func (e *Engine) resolve(ctx context.Context, s Subject) (*resolved, error) {
+	name, ofAddress := strings.CutSuffix(s.Rule, "/address")
+	who := &resolved{named: e.byName[name]}
+	if s.Charged = s.Charged && !ofAddress; !s.Charged {
+		s.Text = strings.TrimSpace(s.Text)
+	}
+	switch {
+	case who.named == nil && (s.Rule != "" || s.Charged):
+		return nil, badSubject("there is no rule %.100q", s.Rule)
+	case s.Text == "" && (who.named == nil || !isGlobal(who.named)):
+		return nil, badSubject("give a client's name, an address or a key")
+	}
+	if s.Plan != "" {
+		var err error
+		if s.Plan, err = e.planNamed(s.Plan); err != nil {
+			return nil, badSubject("%v", err)
+		}
+	}
+	e.recognise(ctx, s, who)
+	for i := range e.rules {
+		if r := &e.rules[i]; who.named == nil || who.named == r {
+			if a, ok := e.accountOf(who, r, s); ok {
+				who.accounts = append(who.accounts, a)
+			}
+		}
+	}
+	if who.named != nil && len(who.accounts) == 0 {
+		return nil, badSubject("rule %q is keyed on %v, which %s is not", who.named.Name, who.named.Key, who.Label)
+	}
+	return who, nil
+}
+
+func (e *Engine) recognise(ctx context.Context, s Subject, who *resolved) {
+	if address, ok := addressPart(s.Text); ok {
+		who.address, who.Who = address, Who{address, "address", cmp.Or(s.Plan, config.Anonymous)}
+		return
+	}
+	if !s.Charged || who.named.HasKey(config.KeyClient) {
+		who.client = e.clientNamed(s.Text)
+	}
+	if !who.client.Known() && !s.Charged && e.options.Clients != nil {
+		who.client, who.byAPIKey = e.options.Clients.ByKey(ctx, s.Text)
+	}
+	hasSecret := func(r rule) bool {
+		return (who.named == nil || who.named.index == r.index) && slices.ContainsFunc(r.Key, func(p config.KeyPart) bool { return isSecret(p.Kind) })
+	}
+	switch {
+	case who.client.Known():
+		who.Who = Who{who.client.Name, "client", cmp.Or(s.Plan, who.client.Plan)}
+	case s.Charged || s.Text == "":
+		who.Who = Who{Label(who.named.Rule, s.Text), "value", s.Plan}
+	case len(s.Text) > longestName || slices.ContainsFunc(e.rules, hasSecret):
+		who.Who = Who{fingerprint(s.Text), "value", s.Plan}
+	default:
+		who.Who = Who{s.Text, "value", s.Plan}
+	}
+}
+
+// accountOf reports false if r cannot be keyed on the subject.
+func (e *Engine) accountOf(who *resolved, r *rule, s Subject) (a account, ok bool) {
+	plan := who.Plan
+	if plan == "" {
+		if plan = config.Anonymous; r.HasKey(config.KeyClient) || r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim) {
+			plan = config.DefaultPlan
+		}
+	}
+	a = account{rule: r, plan: e.indexOfPlan(plan), shared: isGlobal(r)}
+	switch {
+	case s.Charged:
+		a.key, ok = s.Text, true
+	case a.shared:
+		ok = true
+	case who.address != "" || who.client.Known():
+		a.key, ok = who.keyUnder(r, s.Text)
+		a.shared = who.client.Known() && !r.HasKey(config.KeyClient) && (r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim))
+	default:
+		a.key, _, ok = typedKey(r, s.Text)
+		ok = ok && (len(r.Key) > 1 || !r.HasKey(config.KeyIP))
+	}
+	return a, ok && (who.named != nil || !who.client.Known() || len(r.When.Plans) == 0 || slices.Contains(r.When.Plans, plan))
+}
+
+// keyUnder returns the key that an address, or a known client, would have under r.
+func (who *resolved) keyUnder(r *rule, text string) (string, bool) {
+	parts := make([]string, len(r.Key))
+	for i, part := range r.Key {
+		switch {
+		case who.address != "":
+			parts[i] = who.address
+		case isSecret(part.Kind) && (who.byAPIKey && part.Kind == config.KeyHeader || who.named != nil):
+			parts[i] = typedPart(part.Kind, text)
+		case !isSecret(part.Kind) && part.Kind != config.KeyIP:
+			parts[i] = valuePart(clientValue(&who.client, part))
+		}
+		if parts[i] == "" {
+			return "", false
+		}
+	}
+	return strings.Join(parts, separator), true
+}
+
+// own returns the accounts that an action changes. A shared one changes only when its rule is named.
+func (who *resolved) own() []account {
+	return slices.DeleteFunc(slices.Clone(who.accounts), func(a account) bool { return a.shared && who.named == nil })
+}
+
+// callerKey returns the key of an address or a known client, else "".
+func (who *resolved) callerKey() string {
+	if who.client.Known() {
+		return valuePart(who.client.Name)
+	}
+	return who.address
+}
+
+// banKeys returns the keys that a ban of the subject covers.
+func (who *resolved) banKeys() []string {
+	if key := who.callerKey(); who.named == nil && key != "" {
+		return []string{key}
+	}
+	var keys []string
+	for _, a := range who.own() {
+		keys = append(keys, a.key)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
