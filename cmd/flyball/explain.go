@@ -1,7 +1,140 @@
 package main
 
-import "errors"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"strings"
+	"text/tabwriter"
 
-type explainCmd struct{}
+	"github.com/alecthomas/kong"
 
-func (*explainCmd) Run() error { return errors.ErrUnsupported }
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/clients"
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/rules"
+)
+
+type explainCmd struct {
+	File   string `arg:"" predictor:"file" help:"The policy file."`
+	Method string `arg:"" help:"The request's method."`
+	URL    string `arg:"" name:"url" help:"Its URL, or only its path."`
+
+	Headers []string   `short:"H" name:"header" sep:"none" placeholder:"'NAME: VALUE'" help:"A header to send."`
+	Data    string     `short:"d" placeholder:"BODY" help:"Its body, as JSON or a form."`
+	IP      netip.Addr `name:"ip" default:"203.0.113.1" help:"The address that it comes from."`
+	Client  string     `placeholder:"NAME" help:"Take it to be from this client, whatever its key."`
+	Plan    string     `placeholder:"PLAN" help:"Take its client to be on this plan."`
+}
+
+func (*explainCmd) Help() string {
+	return `Nothing is charged, and no store, lookup URL or JWKS URL is contacted.
+
+Examples:
+
+  flyball explain flyball.yaml POST /login --ip 198.51.100.7
+  flyball explain flyball.yaml GET https://api.example/v1/search -H 'X-API-Key: ...'
+  flyball explain flyball.yaml POST /v1/chat --client acme --plan pro`
+}
+
+func (c *explainCmd) Run(ctx context.Context, command *kong.Context) error {
+	r, err := c.request(ctx)
+	if err != nil {
+		return err
+	}
+	file, err := config.Load(c.File)
+	if err != nil {
+		return err
+	}
+	directory, err := clients.Open(file, clients.Options{Offline: true})
+	if err != nil {
+		return err
+	}
+	engine, err := rules.New(file, flyball.New(flyball.Config{}), rules.Options{Clients: directory})
+	if err != nil {
+		return err
+	}
+	req := engine.RequestOf(r, rules.Replay)
+	if c.Client != "" || c.Plan != "" {
+		if _, known := file.PlanNamed(c.Plan); !known && file.PlansListed() {
+			return fmt.Errorf("there is no plan %q: use one of %s", c.Plan, strings.Join(file.Plans, ", "))
+		}
+		client := engine.Vouched(cmp.Or(c.Client, directory.Identify(ctx, r.Header, req.Addr).Name), c.Plan, nil)
+		req.Client = &client
+	}
+	var outcome rules.Outcome
+	engine.Match(ctx, &req, &outcome)
+	return explain(command.Stdout, &req, &outcome)
+}
+
+func (c *explainCmd) request(ctx context.Context) (*http.Request, error) {
+	target := c.URL
+	if strings.HasPrefix(target, "/") {
+		target = "http://localhost" + target
+	} else if scheme, _, _ := strings.Cut(target, "/"); !strings.HasSuffix(scheme, ":") {
+		target = "http://" + target
+	}
+	r, err := http.NewRequestWithContext(ctx, strings.ToUpper(c.Method), target, strings.NewReader(c.Data))
+	if err != nil {
+		return nil, fmt.Errorf("give a method and a URL, such as GET /v1/users: %w", err)
+	}
+	for i, header := range c.Headers {
+		name, value, found := strings.Cut(header, ":")
+		if !found {
+			return nil, fmt.Errorf("header %d has no colon: write it like -H 'X-API-Key: abc'", i+1)
+		}
+		r.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	r.Host, r.RemoteAddr = cmp.Or(r.Header.Get("Host"), r.Host), netip.AddrPortFrom(c.IP, 1).String()
+	return r, nil
+}
+
+func explain(out io.Writer, req *rules.Request, o *rules.Outcome) error {
+	file := o.Engine().File()
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "%s %s from %s: %s, on the plan %s\n", req.Method, req.Path, o.Addr, cmp.Or(o.Client.Name, "no known client"), o.Client.Plan)
+	if sources := file.Clients; !o.Client.Known() && (sources.Lookup != nil || sources.JWT != nil && sources.JWT.JWKSURL != nil) {
+		fmt.Fprintln(w, "The lookup and JWKS URLs are not asked: name their clients with --client and --plan.")
+	}
+	switch fmt.Fprintln(w); {
+	case o.Verdict == rules.Skipped:
+		fmt.Fprintln(w, "The route is under skip, so it is never limited.")
+	case o.Verdict == rules.Exempt:
+		fmt.Fprintln(w, "The address is exempt, so it is never limited.")
+	case !o.Admitted():
+		fmt.Fprintf(w, "Refused with %d %s: %s\n", o.Refusal.Status, o.Refusal.Code, o.Refusal.Message)
+	case len(o.Met) == 0:
+		fmt.Fprintln(w, "No rule limits this request.")
+	default:
+		fmt.Fprintln(w, "RULE\tAT\tKEY\tCOST\tLIMIT")
+	}
+	for i, met := range o.Met {
+		if met.Role == rules.Ban {
+			continue
+		}
+		rule, charge := &file.Rules[met.Rule], o.Charges[i]
+		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t%s\n", charge.Limit.Name(), rule.At, o.Label(i), charge.Cost(), strings.Join(chargeTerms(rule, charge), "; "))
+	}
+	for _, pass := range o.Passes(req) {
+		fmt.Fprintf(w, "Not limited by %s: %s.\n", pass.Rule.Name, pass.Reason)
+	}
+	return w.Flush()
+}
+
+func chargeTerms(rule *config.Rule, charge flyball.Charge) []string {
+	terms := []string{rules.LimitText(charge.Limit)}
+	add := func(applies bool, term string) {
+		if applies {
+			terms = append(terms, term)
+		}
+	}
+	add(charge.Cost() > charge.Limit.Capacity(), "the cost never fits")
+	add(rule.Shadow, "shadow, so it never refuses")
+	add(rule.Count != nil, "refunded unless the response counts")
+	add(rule.Settle != nil, fmt.Sprintf("settled from %v", rule.Settle))
+	add(rule.Ban != nil, "refusals lead to a ban")
+	return terms
+}

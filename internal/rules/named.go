@@ -109,6 +109,24 @@ func (e *Engine) clientNamed(name string) clients.Client {
 	return clients.Anonymous
 }
 
+// Vouched returns a client that the caller of the engine has recognised. If the policy knows the name
+// too, that supplies the client's own numbers, and the plan and attributes where those are empty.
+func (e *Engine) Vouched(name, plan string, attrs map[string]string) clients.Client {
+	listed := e.clientNamed(name)
+	if plan != "" {
+		plan, _ = e.file.PlanNamed(plan)
+	} else if listed.Known() {
+		plan = listed.Plan
+	}
+	if listed.Known() && attrs == nil {
+		listed.Plan = plan
+		return listed
+	}
+	client := clients.New(name, plan, attrs)
+	client.Limits = listed.Limits
+	return client
+}
+
 func isGlobal(r *rule) bool { return r.HasKey(config.KeyGlobal) }
 
 // typedKey returns the key that a request with the values in text would have under r, and the client's name among them.

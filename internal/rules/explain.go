@@ -1,0 +1,55 @@
+package rules
+
+import (
+	"fmt"
+"slices"
+
+"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/config"
+)
+
+// A Pass is a rule whose route matches a request, but which does not charge it.
+type Pass struct {
+	Rule   *config.Rule
+	Reason string
+}
+
+// Passes returns those of req, for which Match has filled in o.
+func (o *Outcome) Passes(req *Request) (passes []Pass) {
+	if o.Verdict != Admitted {
+		return nil
+	}
+	for i, c := range o.candidates {
+		r := c.rule
+		if i > 0 && o.candidates[i-1].rule == r || slices.ContainsFunc(o.Met, func(m Met) bool { return m.Rule == r.index }) {
+			continue
+		}
+		reason := "unlimited for this client"
+		if r.except.Covers(&o.target) {
+			reason = "the route is under except"
+		} else if !r.applies(req, o) {
+			reason = "a condition under when does not hold"
+		}
+		passes = append(passes, Pass{r.Rule, reason})
+	}
+	return passes
+}
+
+// LimitText returns a limit in a few words, such as "100/min, token_bucket, burst 20".
+func LimitText(limit flyball.Limit) string {
+	spec := limit.Spec()
+	rate := config.Rate{Count: spec.Limit, Period: spec.Period, Calendar: spec.Calendar}
+	switch {
+	case limit == flyball.Limit{}:
+		return "unlimited"
+	case spec.Algorithm == flyball.AlgorithmConcurrent:
+		return fmt.Sprintf("%d in flight", spec.Limit)
+	case spec.Calendar != "":
+		return fmt.Sprintf("%v, by the calendar in %v", rate, spec.Zone)
+	case spec.Algorithm == flyball.AlgorithmLeakyBucket:
+		return fmt.Sprintf("%v, %s, queue %d", rate, spec.Algorithm, max(limit.Capacity()-1, 0))
+	case spec.Burst > 0:
+		return fmt.Sprintf("%v, %s, burst %d", rate, spec.Algorithm, spec.Burst)
+	}
+	return fmt.Sprintf("%v, %s", rate, spec.Algorithm)
+}
