@@ -62,7 +62,7 @@ func (c *explainCmd) Run(ctx context.Context, command *kong.Context) error {
 		if _, known := file.PlanNamed(c.Plan); !known && file.PlansListed() {
 			return fmt.Errorf("there is no plan %q: use one of %s", c.Plan, strings.Join(file.Plans, ", "))
 		}
-		client := engine.Vouched(cmp.Or(c.Client, directory.Identify(ctx, r.Header, req.Addr).Name), c.Plan, nil)
+		client := engine.Vouched(cmp.Or(c.Client, directory.Identify(ctx, r.Header, req.AddrKey).Name), c.Plan, nil)
 		req.Client = &client
 	}
 	var outcome rules.Outcome

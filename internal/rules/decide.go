@@ -101,7 +101,7 @@ func (e *Engine) identify(ctx context.Context, req *Request, o *Outcome) {
 	case req.Client != nil:
 		o.Client = *req.Client
 	case e.options.Clients != nil:
-		o.Client = e.options.Clients.Identify(ctx, req.Header, req.Addr)
+		o.Client = e.options.Clients.Identify(ctx, req.Header, o.AddrKey)
 	}
 	if o.Client.Plan != config.Anonymous {
 		o.PlanIndex = e.indexOfPlan(o.Client.Plan)

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/flyball/flyball"
-	"github.com/flyball/flyball/internal/bodykey"
 	"github.com/flyball/flyball/internal/clients"
 	"github.com/flyball/flyball/internal/config"
 )
@@ -162,7 +161,7 @@ func typedPart(kind config.KeyKind, value string) string {
 	case config.KeyPath:
 		value = strings.ToLower(strings.ToUpper(value))
 	case config.KeyBody:
-		value = bodykey.Normalize(value)
+		value = strings.ToLower(strings.TrimSpace(value))
 	}
 	return valuePart(value)
 }

@@ -82,7 +82,7 @@ func (r *rule) allow(plan string, own config.Allowance) (a allowance, err error)
 	if err == nil && r.Ban != nil {
 		a.strikes, err = flyball.NewLimit(flyball.Spec{
 			Name: r.Name + "/strikes", Algorithm: flyball.AlgorithmSlidingLog, OnFailure: flyball.FailAllow,
-			Limit: r.Ban.After, Period: cmp.Or(r.Ban.Within, spec.Period, longestSpan[spec.Calendar]),
+			Limit: r.Ban.After, Period: cmp.Or(spec.Period, longestSpan[spec.Calendar]),
 		})
 	}
 	return a, err
