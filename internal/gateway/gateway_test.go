@@ -37,10 +37,14 @@ func (g *rig) start(t *testing.T, upstreamURL string) *rig {
 	t.Helper()
 	log := slog.New(slog.NewTextHandler(&g.log, nil))
 	g.upstream.URL, _ = url.Parse(upstreamURL)
+	g.caller.Identify = func(h http.Header) { h.Set("X-Flyball-Plan", "free") }
 	proxy := NewProxy(g.upstream, log)
 	g.server = NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !RefuseUnforwardable(w, r) {
-			_ = proxy.Forward(w, r, g.caller)
+		if RefuseUnforwardable(w, r) {
+			return
+		}
+		if failure := proxy.Forward(w, r, g.caller); failure != nil {
+			failure.Reply(w, r)
 		}
 	}), g.tlsConfig, g.timeouts, log)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -20,17 +20,13 @@ type pacedWriter struct {
 // minBuffer is below the size of the buffers in net/http, which sends nothing until they are full.
 const minBuffer = 1 << 10
 
-// pacedWriterOf finds the pacedWriter under w, or returns nil.
+// pacedWriterOf finds the pacedWriter under w, whose wrappers must all work with http.ResponseController.
 func pacedWriterOf(w http.ResponseWriter) *pacedWriter {
 	for {
-		switch outer := w.(type) {
-		case *pacedWriter:
-			return outer
-		case interface{ Unwrap() http.ResponseWriter }:
-			w = outer.Unwrap()
-		default:
-			return nil
+		if paced, found := w.(*pacedWriter); found {
+			return paced
 		}
+		w = w.(interface{ Unwrap() http.ResponseWriter }).Unwrap()
 	}
 }
 

@@ -27,7 +27,7 @@ type Upstream struct {
 	Timeout      time.Duration
 }
 
-// A Proxy forwards requests to one upstream. It answers 502 when that fails, and 504 when it is too slow.
+// A Proxy forwards requests to one upstream.
 type Proxy struct {
 	scheme, host, basePath string
 	preserveHost           bool
@@ -81,14 +81,17 @@ func RefuseUnforwardable(w http.ResponseWriter, r *http.Request) bool {
 	return false
 }
 
-// Forward sends r to the upstream and relays the response. If either side breaks off in the
-// middle, it panics with http.ErrAbortHandler, so that nobody takes a part for the whole.
-// It returns an error if it had to answer in the upstream's place.
-func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) (failure error) {
-	var body *pacedBody
-	if paced := pacedWriterOf(w); paced != nil {
-		body = paced.body
-	}
+// A Failure is what to answer when there is no response to relay.
+type Failure struct {
+	answer.Refusal
+	Unsent bool // the upstream took no connection, so it did no work
+}
+
+// Forward sends r, which a Server received, to the upstream. It relays the response, or else writes nothing
+// and returns why. If either side breaks off, it panics with http.ErrAbortHandler, so that nobody takes a part for the whole.
+func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) (failure *Failure) {
+	paced := pacedWriterOf(w)
+	body := paced.body
 	proxy := httputil.ReverseProxy{
 		Transport:  p.transportFor(r),
 		BufferPool: copyBuffers{},
@@ -105,9 +108,12 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) (
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			failure = err
+			if paced.hijacked {
+				return
+			}
 			closeIfUnread(w, r, body)
-			p.explain(r, body, err).Reply(w, r)
+			operation, _ := errors.AsType[*net.OpError](err)
+			failure = &Failure{p.explain(r, body, err), operation != nil && operation.Op == "dial"}
 		},
 	}
 	proxy.ServeHTTP(w, r)

@@ -11,17 +11,11 @@ import (
 	"github.com/flyball/flyball/internal/route"
 )
 
-// The headers that tell an upstream who calls. A caller's own never pass.
-const (
-	ClientHeader = "X-Flyball-Client"
-	PlanHeader   = "X-Flyball-Plan"
-)
-
 // A Caller is what the upstream is told about a request.
 type Caller struct {
-	Client, Plan string     // each left out if empty
-	Addr         netip.Addr // the client's, past any trusted proxies
-	ViaProxy     bool       // the peer is a trusted proxy, whose forwarding headers stand
+	Addr     netip.Addr          // the client's, past any trusted proxies
+	Proxies  clientaddr.Resolver // whose forwarding headers stand
+	Identify func(http.Header)   // adds the client and plan
 }
 
 // setTarget aims out at the upstream, with the very bytes of in's path and query, which net/url would clean and escape.
@@ -51,21 +45,24 @@ func setForwarded(out http.Header, in *http.Request, caller Caller) {
 		delete(out, "Upgrade")
 		delete(out, "Connection")
 	}
+	peer := clientaddr.Peer(in.RemoteAddr)
+	viaProxy := caller.Proxies.Trusts(peer)
 	for name := range out {
-		if isForged(name, caller.ViaProxy) {
+		if isForged(name, viaProxy) {
 			delete(out, name)
 		}
 	}
+	caller.Identify(out)
 
-	peer := clientaddr.Peer(in.RemoteAddr)
-	chain, client, host, proto := peer.String(), "", in.Host, "http"
-	if client = chain; caller.Addr != peer && caller.Addr.IsValid() {
+	chain := peer.String()
+	client, host, proto := chain, in.Host, "http"
+	if caller.Addr != peer && caller.Addr.IsValid() {
 		client = caller.Addr.String()
 	}
 	if in.TLS != nil {
 		proto = "https"
 	}
-	if caller.ViaProxy {
+	if viaProxy {
 		if before := in.Header["X-Forwarded-For"]; len(before) > 0 {
 			chain = strings.Join(before, ", ") + ", " + chain
 		}
@@ -76,12 +73,10 @@ func setForwarded(out http.Header, in *http.Request, caller Caller) {
 		}
 	}
 
-	names := [...]string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip", ClientHeader, PlanHeader}
-	values := []string{chain, host, proto, client, caller.Client, caller.Plan}
+	names := [...]string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
+	values := []string{chain, host, proto, client}
 	for i, name := range names {
-		if values[i] != "" {
-			out[name] = values[i : i+1 : i+1]
-		}
+		out[name] = values[i : i+1 : i+1]
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/flyball/flyball/internal/clientaddr"
 )
 
 func echoTarget(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) }
@@ -52,6 +54,7 @@ func TestForwardingHeaders(t *testing.T) {
 		"X-Forwarded-Port: 443\r\nForwarded: for=203.0.113.9\r\nX-Real-IP: 192.0.2.1\r\nX_Forwarded_For: 192.0.2.1\r\n" +
 		"X-Flyball-Client: boss\r\nx_flyball_plan: internal\r\nX.Flyball.Plan: internal\r\n" +
 		"Connection: X-Flyball-Plan, X-Real-IP, X-Hop, Upgrade\r\nX-Hop: 1\r\nUpgrade: h2c\r\n\r\n"
+	loopback := clientaddr.New([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}, "")
 	seen := make(chan *http.Request, 1)
 	upstream := serveUpstream(t, func(_ http.ResponseWriter, r *http.Request) { seen <- r })
 	for name, c := range map[string]struct {
@@ -60,14 +63,14 @@ func TestForwardingHeaders(t *testing.T) {
 		host         string
 		want         http.Header
 	}{
-		"a stranger": {Caller{Plan: "anonymous"}, true, "api.example", http.Header{
+		"a stranger": {Caller{}, true, "api.example", http.Header{
 			"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"api.example"}, "X-Forwarded-Proto": {"http"},
-			"X-Real-Ip": {"127.0.0.1"}, PlanHeader: {"anonymous"},
+			"X-Real-Ip": {"127.0.0.1"}, "X-Flyball-Plan": {"free"},
 		}},
-		"a trusted proxy": {Caller{"acme", "pro", netip.MustParseAddr("203.0.113.9"), true}, false, upstream[len("http://"):], http.Header{
+		"a trusted proxy": {Caller{Addr: netip.MustParseAddr("203.0.113.9"), Proxies: loopback}, false, upstream[len("http://"):], http.Header{
 			"X-Forwarded-For": {"198.51.100.1, 203.0.113.9, 127.0.0.1"}, "X-Forwarded-Host": {"outer.example"},
 			"X-Forwarded-Proto": {"https"}, "X-Forwarded-Port": {"443"}, "Forwarded": {"for=203.0.113.9"},
-			"X-Real-Ip": {"203.0.113.9"}, ClientHeader: {"acme"}, PlanHeader: {"pro"},
+			"X-Real-Ip": {"203.0.113.9"}, "X-Flyball-Plan": {"free"},
 		}},
 	} {
 		(&rig{caller: c.caller, upstream: Upstream{PreserveHost: c.preserveHost}}).start(t, upstream).dial(t, request).response()

@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/gateway"
+)
+
+// A service answers on a socket. Serve returns nil once Shutdown is called.
+type service interface {
+	Serve(net.Listener) error
+	Shutdown(context.Context) error
+}
+
+type listener struct {
+	name    string
+	socket  net.Listener
+	service service
+}
+
+// An endpoint is where a policy says to listen. The zero value means nowhere.
+type endpoint struct {
+	addr string
+	tls  *config.TLS
+}
+
+var listenerNames = []string{"gateway", "api", "envoy", "admin"}
+
+func endpointOf(file *config.File, name string) endpoint {
+	switch {
+	case name == "gateway" && file.Gateway != nil:
+		return endpoint{file.Gateway.Listen, file.Gateway.TLS}
+	case name == "api" && file.API != nil:
+		return endpoint{file.API.Listen, file.API.TLS}
+	case name == "envoy" && file.Envoy != nil:
+		return endpoint{file.Envoy.Listen, file.Envoy.TLS}
+	case name == "admin" && file.Admin != nil:
+		return endpoint{file.Admin.Listen, file.Admin.TLS}
+	}
+	return endpoint{}
+}
+
+// listen binds the policy's listener of that name. newService gets a configuration that follows each reload, or nil without TLS.
+func (s *Server) listen(file *config.File, name string, newService func(*tls.Config) service) (err error) {
+	var security *tls.Config
+	at := endpointOf(file, name)
+	if at.tls != nil {
+		if security, err = s.reloadingTLS(file, name); err != nil {
+			return err
+		}
+	}
+	socket, err := net.Listen("tcp", at.addr)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	s.listeners = append(s.listeners, &listener{name, socket, newService(security)})
+	return nil
+}
+
+// listenHTTP is listen for a handler.
+func (s *Server) listenHTTP(file *config.File, name string, handler http.Handler) error {
+	return s.listen(file, name, func(security *tls.Config) service {
+		return gateway.NewServer(handler, security, s.timeouts, s.Log.With("listener", name))
+	})
+}
+
+func (l *listener) serve() error {
+	if err := l.service.Serve(l.socket); err != nil {
+		return fmt.Errorf("%s: %w", l.name, err)
+	}
+	return nil
+}
+
+// Addr returns the address of the listener of that name, or "" if the policy has none.
+func (s *Server) Addr(name string) string {
+	for _, l := range s.listeners {
+		if l.name == name {
+			return l.socket.Addr().String()
+		}
+	}
+	return ""
+}
+
+// shutDownListeners stops the admin listener last, so that it reports on the others meanwhile.
+func (s *Server) shutDownListeners() {
+	grace, cancel := context.WithTimeout(context.Background(), s.timeouts.Shutdown)
+	defer cancel()
+	var draining sync.WaitGroup
+	for _, l := range s.listeners {
+		if l.name == "admin" {
+			draining.Wait()
+		}
+		draining.Go(func() {
+			if l.service.Shutdown(grace) != nil {
+				s.Log.Warn("requests outlasted the shutdown, and were cut", "listener", l.name)
+			}
+		})
+	}
+	draining.Wait()
+}

@@ -1,0 +1,114 @@
+// Package server is "flyball serve": it runs the listeners that a policy names, reloads that policy, and shuts down gracefully.
+// Each listener has a file of its own that wires it in.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/flyball/flyball/internal/admin/traffic"
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/gateway"
+	"github.com/flyball/flyball/internal/rules"
+	"github.com/flyball/flyball/internal/rules/live"
+)
+
+// Options describe a Server.
+type Options struct {
+	// Load returns the validated policy, at the start and for each reload.
+	Load func() (*config.File, error)
+
+	Log     *slog.Logger
+	Version string
+}
+
+// A Server enforces one policy on all its listeners.
+type Server struct {
+	Options
+	policy    *live.Policy
+	recorder  *traffic.Recorder // nil without an admin listener
+	timeouts  gateway.Timeouts
+	listeners []*listener
+	ready     atomic.Bool
+
+	// The listeners' wiring adds to these.
+	parts      []part
+	watched    []func(*config.File) []string // paths whose change starts a reload
+	reloaded   []func(error)                 // told the result of each reload
+	background []func(context.Context)       // run until the listeners have stopped
+}
+
+// Open loads the policy, opens its store and binds its listeners. Call Run next, which closes them.
+func Open(options Options) (_ *Server, err error) {
+	file, err := options.Load()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Options: options, timeouts: timeoutsOf(file)}
+	s.warn(file)
+	if s.policy, err = live.Open(file, live.Options{Observe: s.observer(file), Log: s.Log}); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.close())
+		}
+	}()
+	for _, wire := range []func(*config.File) error{s.wireGateway, s.wireEnvoy, s.wireAPI, s.wireAdmin} {
+		if err := wire(file); err != nil {
+			return nil, err
+		}
+	}
+	if len(s.listeners) == 0 {
+		return nil, errors.New(`the policy names no listener: add one, such as gateway: {listen: ":8080", upstream: "http://127.0.0.1:9000"}`)
+	}
+	return s, nil
+}
+
+// engine returns the policy in force. Ask again for each request.
+func (s *Server) engine() *rules.Engine { return s.policy.Engine() }
+
+func (s *Server) warn(file *config.File) {
+	for _, warning := range file.Warnings {
+		s.Log.Warn(warning.String())
+	}
+}
+
+// Run serves until ctx ends or a listener fails. It then lets requests finish, and saves the state.
+func (s *Server) Run(ctx context.Context) error {
+	var background sync.WaitGroup
+	lasting, stop := context.WithCancel(context.Background())
+	for _, run := range s.background {
+		background.Go(func() { run(lasting) })
+	}
+	serving, ctx := errgroup.WithContext(ctx)
+	serving.Go(s.followChanges(ctx))
+	fields := []any{"version", s.Version}
+	for _, l := range s.listeners {
+		serving.Go(l.serve)
+		fields = append(fields, l.name, s.Addr(l.name))
+	}
+	s.ready.Store(true)
+	s.Log.Info("ready", fields...)
+
+	<-ctx.Done()
+	s.ready.Store(false)
+	s.Log.Info("shutting down", "grace", s.timeouts.Shutdown)
+	s.shutDownListeners()
+	err := serving.Wait()
+	stop()
+	background.Wait()
+	return errors.Join(err, s.close())
+}
+
+func (s *Server) close() error {
+	for _, l := range s.listeners {
+		_ = l.socket.Close()
+	}
+	return s.policy.Close()
+}

@@ -1,0 +1,87 @@
+package server
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/gateway"
+	"github.com/flyball/flyball/internal/route"
+)
+
+// upstreams is one policy's choice of where requests go.
+type upstreams struct {
+	routes   *route.Table // nil if there are none
+	routed   []*upstream  // by the index of a route
+	fallback *upstream    // nil if there is none
+	byName   map[string]*upstream
+}
+
+type upstream struct {
+	settings gateway.Upstream
+	proxy    *gateway.Proxy
+}
+
+// newUpstreams keeps, with their connections, those of old whose settings are the same.
+func newUpstreams(file *config.File, old *upstreams, log *slog.Logger) (*upstreams, error) {
+	g, all := file.Gateway, &upstreams{byName: map[string]*upstream{}}
+	open := func(listed config.Upstream) (*upstream, error) {
+		settings, err := settingsOf(file, listed)
+		if err != nil {
+			return nil, err
+		}
+		name := fmt.Sprint(settings.URL, settings.PreserveHost, settings.Timeout)
+		u := cmp.Or(all.byName[name], old.byName[name])
+		if u == nil || !u.settings.TLS.RootCAs.Equal(settings.TLS.RootCAs) {
+			u = &upstream{settings: settings, proxy: gateway.NewProxy(settings, log)}
+		}
+		all.byName[name] = u
+		return u, nil
+	}
+	var patterns []route.Pattern
+	for _, listed := range g.Upstreams {
+		u, err := open(listed)
+		if err != nil {
+			return nil, err
+		}
+		for _, pattern := range listed.Match {
+			patterns, all.routed = append(patterns, pattern), append(all.routed, u)
+		}
+	}
+	if patterns != nil {
+		all.routes = route.NewTable(patterns)
+	}
+	var err error
+	if g.Upstream != nil {
+		all.fallback, err = open(config.Upstream{URL: g.Upstream})
+	}
+	return all, err
+}
+
+func settingsOf(file *config.File, listed config.Upstream) (settings gateway.Upstream, err error) {
+	// An https upstream picks its certificate and its site by name, so it is sent its own.
+	settings = gateway.Upstream{URL: listed.URL, TLS: new(tls.Config), PreserveHost: listed.URL.Scheme != "https", Timeout: timeoutsOf(file).Upstream}
+	return settings, err
+}
+
+// choose returns nil if no upstream serves r.
+func (all *upstreams) choose(r *http.Request) *upstream {
+	if all.routes != nil {
+		if i := all.routes.Choose(r.Method, r.Host, route.PathOf(r.URL)); i >= 0 {
+			return all.routed[i]
+		}
+	}
+	return all.fallback
+}
+
+// retire closes the upstreams that next did not keep.
+func (all *upstreams) retire(next *upstreams) {
+	for name, u := range all.byName {
+		if next.byName[name] != u {
+			u.proxy.Close()
+		}
+	}
+}
