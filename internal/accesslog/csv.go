@@ -1,0 +1,107 @@
+package accesslog
+
+import (
+	"bufio"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+)
+
+// A table is the layout of a CSV file.
+type table struct {
+	line      int // of the header, which titles may precede
+	end       int // the offset of the first row
+	separator rune
+	header    []string
+}
+
+// maxTitleLines is how far down a header is looked for.
+const maxTitleLines = 20
+
+// findTable looks in the start of a file for a header: a row with a column for the time.
+func (s *schema) findTable(start string) (t table, found bool) {
+	isTime := func(cell string) bool {
+		return slices.ContainsFunc(s.sourcesNamed(cell), func(i int) bool { return s.sources[i].field == timeField })
+	}
+	for line := range strings.Lines(start) {
+		if t.line++; t.line > maxTitleLines || strings.HasPrefix(line, "{") || strings.Contains(line, `] "`) {
+			break
+		}
+		t.end += len(line)
+		for _, t.separator = range ",;\t|" {
+			if t.header, _ = t.reader(strings.NewReader(line)).Read(); slices.ContainsFunc(t.header, isTime) {
+				return t, true
+			}
+		}
+	}
+	return t, false
+}
+
+func (t *table) reader(r io.Reader) *csv.Reader {
+	rows := csv.NewReader(r)
+	rows.Comma, rows.FieldsPerRecord, rows.ReuseRecord, rows.TrimLeadingSpace = t.separator, -1, true, t.separator != '\t'
+	return rows
+}
+
+// rowsPerRun makes a run of CSV about as long as one of lines.
+const rowsPerRun = 8192
+
+// parseTable reads the rows of t from r, which stands at the start of the file.
+func (p *parser) parseTable(t table, r *bufio.Reader, emit func(*run) error) error {
+	columns := make([][]int, len(t.header))
+	for i, name := range t.header {
+		columns[i] = p.sourcesNamed(name)
+		if len(columns[i]) > 0 && p.offered[columns[i][0]] {
+			return fmt.Errorf("line %d names the column %q twice", t.line, name)
+		}
+		p.offer(columns[i], "")
+	}
+	if i := slices.Index(p.offered[:p.named], false); i >= 0 {
+		return fmt.Errorf("it has no column %q; its columns are %q", p.sources[i].name, t.header)
+	}
+	p.decimalComma = t.separator == ';'
+	_, _ = r.Discard(t.end) // cannot fail: findTable saw these bytes in r's buffer
+	rows := t.reader(r)
+	for {
+		row, err := rows.Read()
+		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
+			for line := malformed.StartLine; line <= malformed.Line; line++ {
+				p.finish(t.line+line, malformed.Err)
+			}
+			continue
+		}
+		if errors.Is(err, io.EOF) {
+			return emit(p.builder.build())
+		} else if err != nil {
+			return err
+		}
+		if !isBlank(row) && !slices.Equal(row, t.header) {
+			line, _ := rows.FieldPos(0)
+			p.finish(t.line+line, p.parseRow(row, columns))
+		}
+		if len(p.builder.rows) == rowsPerRun {
+			if err := emit(p.builder.build()); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (p *parser) parseRow(row []string, columns [][]int) error {
+	p.reset()
+	if len(row) > len(columns) && !isBlank(row[len(columns):]) {
+		return fmt.Errorf("it has %d columns, and the header %d", len(row), len(columns))
+	}
+	for i, cell := range row[:min(len(row), len(columns))] {
+		p.offer(columns[i], cell)
+	}
+	p.finishNamed(false)
+	return nil
+}
+
+func isBlank(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" })
+}

@@ -1,0 +1,161 @@
+// Package accesslog reads access logs in the common, combined, JSON and CSV formats, and gives
+// their requests back in time order. It keeps only the fields that it is asked for, packed.
+package accesslog
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Field indexes Entry.Values. Options.Headers and then Options.ResponseHeaders follow those named here.
+type Field int
+
+// The fields.
+const (
+	Address Field = iota // without its port; may be a host name
+	Key                  // tells clients apart, and may be a secret
+	Name                 // tells clients apart, and may be shown
+	Plan                 // of the client
+	Method
+	Host
+	Path  // as sent
+	Query // without its question mark
+	Status
+	Bytes    // of the response's body
+	Cost     // a whole number
+	Duration // whole microseconds
+	timeField
+	numFields
+)
+
+// aliases gives each field's own name, and then others that it has in JSON and CSV, the likeliest first.
+var aliases = [numFields]string{
+	timeField: "time ts timestamp StartUTC StartLocal start_time msec time_iso8601 time_local datetime created_at date",
+	Address: "address request.client_ip request.remote_ip request.remote_addr ClientHost ClientAddr client_ip remote_addr " +
+		"remote_ip remote_address ip ip_address client_address source.ip httpRequest.remoteIp",
+	Key:      "key api_key token client client_id user",
+	Name:     "client_name tenant tenant_id customer customer_id account account_id org org_id",
+	Plan:     "plan",
+	Method:   "method request.method request_method http_method http.request.method httpRequest.requestMethod",
+	Host:     "host request.host http_host server_name authority",
+	Path:     "path request.uri RequestPath url url.path httpRequest.requestUrl",
+	Query:    "query query_string args url.query",
+	Status:   "status DownstreamStatus status_code response_code http.response.status_code httpRequest.status",
+	Bytes:    "bytes size DownstreamContentSize body_bytes_sent bytes_sent",
+	Cost:     "cost",
+	Duration: "duration request_time duration_ms",
+}
+
+// Options say what to keep of a log, and where to find it.
+type Options struct {
+	Keep            []Field
+	Headers         []string // of the request; all are kept
+	ResponseHeaders []string
+
+	// Sources gives the JSON field or CSV column of a field, by the field's own name or as
+	// "header:NAME". The cost may have several, joined by + or a comma, which are summed.
+	Sources map[string]string
+
+	TimeFormat string         // a Go layout, or "seconds"; by default each unambiguous form is read
+	TimeZone   *time.Location // of times that name none; nil means UTC
+
+	Progress func(lines int) // called now and then while reading
+}
+
+// Header returns the field of one of o.Headers, or false.
+func (o *Options) Header(name string) (Field, bool) {
+	i := slices.IndexFunc(o.Headers, func(h string) bool { return strings.EqualFold(h, name) })
+	return numFields + Field(i), i >= 0
+}
+
+// ResponseHeader returns the field of one of o.ResponseHeaders, or false.
+func (o *Options) ResponseHeader(name string) (Field, bool) {
+	i := slices.IndexFunc(o.ResponseHeaders, func(h string) bool { return strings.EqualFold(h, name) })
+	return numFields + Field(len(o.Headers)+i), i >= 0
+}
+
+// A schema is Options, prepared for the parsers.
+type schema struct {
+	Options
+	width   int      // of Entry.Values
+	sources []source // the likeliest first
+	named   int      // how many of them, from the first, the user named
+}
+
+// A source is a JSON field or CSV column that can supply a field.
+type source struct {
+	name   string
+	folded string
+	field  Field
+	summed bool
+}
+
+// fold makes Remote-Addr, remote_addr, remoteAddr and remote.addr alike.
+func fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if strings.ContainsRune(" \t\u00a0\ufeff_-.>@$", r) {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name))
+}
+
+func newSchema(o Options) (*schema, error) {
+	s := &schema{Options: o, width: int(numFields) + len(o.Headers) + len(o.ResponseHeaders)}
+	s.Keep, s.TimeZone = slices.Clone(o.Keep), cmp.Or(o.TimeZone, time.UTC)
+	names, fields := make([][]string, s.width), map[string]Field{}
+	for f, list := range aliases {
+		names[f] = strings.Fields(list)
+		fields[names[f][0]] = Field(f)
+	}
+	known := slices.Sorted(maps.Keys(fields))
+	names[Path] = slices.Insert(names[Path], 0, "request_uri") // unlike nginx's uri, it is as sent
+	names[Path] = append(names[Path], "uri", "request")
+	for _, h := range o.Headers {
+		f, _ := o.Header(h)
+		names[f] = []string{"request.headers." + h, "request_" + h, "http_" + h, "headers." + h, h}
+		fields["header:"+strings.ToLower(h)], s.Keep = f, append(s.Keep, f)
+	}
+	for _, h := range o.ResponseHeaders {
+		f, _ := o.ResponseHeader(h)
+		names[f] = []string{"resp_headers." + h, "downstream_" + h, "origin_" + h, "sent_http_" + h, "upstream_http_" + h, h}
+		s.Keep = append(s.Keep, f)
+	}
+	slices.Sort(s.Keep)
+	s.Keep = slices.Compact(s.Keep)
+
+	for _, given := range slices.Sorted(maps.Keys(o.Sources)) {
+		f, isKnown := fields[strings.ToLower(given)]
+		if !isKnown {
+			return nil, fmt.Errorf("%q is not a field: use %s, or header:NAME for a header that a rule reads", given, strings.Join(known, ", "))
+		}
+		if names[f] = nil; f == Key || f == Name {
+			names[Key], names[Name] = nil, nil
+		}
+		for name := range strings.FieldsFuncSeq(o.Sources[given], func(r rune) bool { return f == Cost && (r == '+' || r == ',') }) {
+			s.sources = append(s.sources, source{name, fold(name), f, f == Cost})
+		}
+	}
+	s.named = len(s.sources)
+	for f, list := range names {
+		for _, name := range list {
+			s.sources = append(s.sources, source{name: name, folded: fold(name), field: Field(f)})
+		}
+	}
+	return s, nil
+}
+
+// sourcesNamed returns the indexes of the sources that a JSON field or CSV column is.
+func (s *schema) sourcesNamed(name string) (indexes []int) {
+	folded := fold(name)
+	for i := range s.sources {
+		if s.sources[i].folded == folded {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}

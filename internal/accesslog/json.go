@@ -1,0 +1,83 @@
+package accesslog
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Bounds on a line's nesting, and on the keys whose meaning one parser remembers.
+const (
+	maxBrackets = 10_000
+	maxNodes    = 10_000
+)
+
+// A jsonNode is what a key means at one place in a line.
+type jsonNode struct {
+	path     string // folded
+	sources  []int
+	leadsOn  bool // some source lies inside it
+	children map[string]*jsonNode
+}
+
+func (p *parser) child(parent *jsonNode, key string) *jsonNode {
+	if n := parent.children[key]; n != nil {
+		return n
+	}
+	n := &jsonNode{path: parent.path + fold(key), children: map[string]*jsonNode{}}
+	n.sources = p.sourcesNamed(n.path)
+	n.leadsOn = n.path != parent.path && slices.ContainsFunc(p.sources, func(s source) bool {
+		return len(s.folded) > len(n.path) && strings.HasPrefix(s.folded, n.path)
+	})
+	if p.nodes++; p.nodes <= maxNodes {
+		parent.children[strings.Clone(key)] = n
+	}
+	return n
+}
+
+func (p *parser) parseJSON(line string) error {
+	if len(line) > maxBrackets && strings.Count(line, "[")+strings.Count(line, "{") > maxBrackets || !gjson.Valid(line) {
+		return errors.New("it is not a whole JSON object")
+	}
+	p.walk(&p.json, gjson.Parse(line))
+	v := p.values
+	if v[Address] == "" && v[Key] == "" && v[Path] == "" && len(p.costs) == 0 && v[Name] == "" {
+		return errors.New("it has no address, key, path or cost under a name that is known; see --key-field")
+	}
+	isTraefik := p.json.children["StartUTC"] != nil || p.json.children["StartLocal"] != nil
+	p.finishNamed(isTraefik)
+	return nil
+}
+
+func (p *parser) walk(parent *jsonNode, object gjson.Result) {
+	object.ForEach(func(key, value gjson.Result) bool {
+		switch n := p.child(parent, key.Str); {
+		case value.IsObject():
+			if n.leadsOn {
+				p.walk(n, value)
+			}
+		case n.sources == nil:
+		case value.IsArray(): // Caddy lists the values of a header
+			var items []string
+			for _, item := range value.Array() {
+				items = append(items, item.String())
+			}
+			p.offer(n.sources, strings.Join(items, ", "))
+		case value.Type == gjson.Number:
+			p.offer(n.sources, value.Raw)
+		default:
+			p.offer(n.sources, value.Str)
+		}
+		return true
+	})
+}
+
+// unwrapDocker returns the line inside one that Docker's json-file driver wrote.
+func unwrapDocker(line string) string {
+	if strings.HasPrefix(line, `{"log":"`) && strings.Contains(line, `","stream":"std`) {
+		return strings.TrimSpace(gjson.Get(line, "log").Str)
+	}
+	return line
+}

@@ -1,0 +1,244 @@
+package accesslog
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxLine is the length from which a line is unreadable. Lines are also parsed in chunks of this size.
+const MaxLine = 1 << 20
+
+// A Log is the requests of any number of files.
+type Log struct {
+	Requests    int
+	Skipped     Skipped
+	First, Last int64 // Unix microseconds
+	SubSecond   bool  // some time has a fraction of a second
+
+	schema  *schema
+	runs    []*run
+	filled  []int  // by Field
+	offered []bool // by source: some file had it
+}
+
+// Skipped counts the unreadable lines, and lists the first few.
+type Skipped struct {
+	Count int
+	First []Unreadable
+}
+
+// An Unreadable is a line that was skipped. Its text is not kept, because it may hold a secret.
+type Unreadable struct {
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Reason string `json:"reason"`
+}
+
+const listedLines = 5
+
+func (s *Skipped) add(line Unreadable) {
+	if s.Count++; len(s.First) < listedLines {
+		s.First = append(s.First, line)
+	}
+}
+
+func (s *Skipped) merge(file string, other Skipped) {
+	s.Count += other.Count - len(other.First)
+	for _, line := range other.First {
+		line.File = file
+		s.add(line)
+	}
+}
+
+// New returns an empty Log.
+func New(o Options) (*Log, error) {
+	s, err := newSchema(o)
+	if err != nil {
+		return nil, err
+	}
+	return &Log{schema: s, filled: make([]int, s.width), offered: make([]bool, len(s.sources))}, nil
+}
+
+// Options returns what the log was made with.
+func (l *Log) Options() *Options { return &l.schema.Options }
+
+// Has reports whether some request has a field that was kept.
+func (l *Log) Has(f Field) bool { return l.filled[f] > 0 }
+
+// Source returns the name of the JSON field or CSV column that a field came from, or "".
+func (l *Log) Source(f Field) string {
+	for i, s := range l.schema.sources {
+		if s.field == f && l.offered[i] {
+			return s.name
+		}
+	}
+	return ""
+}
+
+const expected = `expected one of these, plain or gzip:
+  the common or combined format   192.0.2.1 - - [02/Jan/2026:15:04:05 +0000] "GET / HTTP/1.1" 200 12
+  a JSON object on each line      {"time":"2026-01-02T15:04:05Z","ip":"192.0.2.1"}
+  CSV under a header              time,key,cost
+--time-field, --key-field and --cost-field name other fields or columns`
+
+// Read adds a file, whose format it finds out. A file with no readable request is an error.
+func (l *Log) Read(ctx context.Context, name string, file io.Reader) error {
+	var skipped Skipped
+	before := l.Requests
+	parsers := make([]*parser, min(runtime.GOMAXPROCS(0), 8)+1)
+	for i := range parsers {
+		parsers[i] = newParser(l.schema)
+	}
+	err := parse(file, parsers, func(r *run) error {
+		skipped.merge(name, r.skipped)
+		l.add(r)
+		if progress := l.schema.Progress; progress != nil {
+			progress(l.Requests + l.Skipped.Count + skipped.Count)
+		}
+		return ctx.Err()
+	})
+	l.Skipped.merge(name, skipped)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("%s: the compressed file is cut off", name)
+	case err != nil:
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for i, s := range l.schema.sources {
+		offered := slices.ContainsFunc(parsers, func(p *parser) bool { return p.offered[i] })
+		if l.offered[i] = l.offered[i] || offered; !offered && i < l.schema.named {
+			return fmt.Errorf("%s has no JSON field or CSV column %q; %s", name, s.name, expected)
+		}
+	}
+	switch {
+	case l.Requests > before:
+		return nil
+	case skipped.Count == 0:
+		return fmt.Errorf("%s has no requests; %s", name, expected)
+	}
+	return fmt.Errorf("%s has no readable request (line %d: %s); %s", name, skipped.First[0].Line, skipped.First[0].Reason, expected)
+}
+
+func (l *Log) add(r *run) {
+	if r.count == 0 {
+		return
+	}
+	if l.Requests == 0 || r.first < l.First {
+		l.First = r.first
+	}
+	l.Requests, l.Last, l.SubSecond = l.Requests+r.count, max(l.Last, r.last), l.SubSecond || r.subSecond
+	for i, f := range l.schema.Keep {
+		l.filled[f] += r.filled[i]
+	}
+	l.runs = append(l.runs, r)
+}
+
+const sniffed = 64 << 10
+
+// parse emits the runs of a file in order.
+func parse(file io.Reader, parsers []*parser, emit func(*run) error) error {
+	raw := bufio.NewReaderSize(file, sniffed)
+	var plain io.Reader = raw
+	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
+		var err error
+		if plain, err = gzip.NewReader(raw); err != nil {
+			return err
+		}
+	}
+	text := bufio.NewReaderSize(transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), sniffed)
+	start, _ := text.Peek(sniffed) // a failure recurs at the next read
+	if bytes.Count(start, []byte("\r")) > 1 && !bytes.Contains(start, []byte("\n")) {
+		return errors.New("its lines end in CR alone; save it with LF or CRLF")
+	}
+	if t, found := parsers[0].findTable(string(start)); found {
+		return parsers[0].parseTable(t, text, emit)
+	}
+	return parseChunks(text, parsers, emit)
+}
+
+// parseChunks keeps a few parsers busy at once, and collects from them in turn.
+func parseChunks(text io.Reader, parsers []*parser, emit func(*run) error) error {
+	var pending []chan *run
+	collect := func(leave int) (err error) {
+		for ; err == nil && len(pending) > leave; pending = pending[1:] {
+			err = emit(<-pending[0])
+		}
+		return err
+	}
+	chunks := chunker{from: text, buffer: make([]byte, 0, MaxLine), line: 1}
+	for turn := 0; !chunks.ended; turn++ {
+		chunk, line, err := chunks.next()
+		if err != nil && !errors.Is(err, errLongLine) {
+			return err
+		}
+		p, done := parsers[turn%len(parsers)], make(chan *run, 1)
+		if err != nil {
+			p.finish(line, err)
+		}
+		go func() { done <- p.parseLines(chunk, line) }()
+		pending = append(pending, done)
+		if err := collect(len(parsers) - 1); err != nil {
+			return err
+		}
+	}
+	return collect(0)
+}
+
+var errLongLine = errors.New("it is longer than 1 MiB")
+
+// A chunker cuts text into whole lines.
+type chunker struct {
+	from   io.Reader
+	buffer []byte
+	line   int
+	ended  bool
+}
+
+// next returns some lines and the number of the first, or passes over one line with errLongLine.
+func (c *chunker) next() (chunk string, line int, err error) {
+	line = c.line
+	for long := false; ; long = true {
+		if err := c.fill(); err != nil {
+			return "", line, err
+		}
+		end := bytes.LastIndexByte(c.buffer, '\n') + 1
+		switch {
+		case end == 0 && !c.ended:
+			c.buffer = c.buffer[:0]
+			continue
+		case long && end > 0:
+			end, err, c.ended = bytes.IndexByte(c.buffer, '\n')+1, errLongLine, false
+		case long:
+			return "", line, errLongLine
+		case c.ended:
+			chunk = string(c.buffer)
+		default:
+			chunk = string(c.buffer[:end])
+		}
+		c.line += bytes.Count(c.buffer[:end], []byte("\n"))
+		c.buffer = append(c.buffer[:0], c.buffer[end:]...)
+		return chunk, line, err
+	}
+}
+
+// fill is not io.ReadFull, which would pass off a cut-off gzip stream as an ordinary end.
+func (c *chunker) fill() error {
+	for !c.ended && len(c.buffer) < cap(c.buffer) {
+		n, err := c.from.Read(c.buffer[len(c.buffer):cap(c.buffer)])
+		c.buffer = c.buffer[:len(c.buffer)+n]
+		if c.ended = errors.Is(err, io.EOF); err != nil && !c.ended {
+			return err
+		}
+	}
+	return nil
+}
