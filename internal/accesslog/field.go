@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// A Field indexes Entry.Values. Options.Headers and then Options.ResponseHeaders follow those named here.
+// A Field indexes Entry.Values.
 type Field int
 
 // The fields.
@@ -29,11 +29,13 @@ const (
 	Cost     // a whole number
 	Duration // whole microseconds
 	timeField
-	numFields
+
+	// FirstHeader is that of Options.Headers, which Options.ResponseHeaders follow.
+	FirstHeader
 )
 
 // aliases gives each field's own name, and then others that it has in JSON and CSV, the likeliest first.
-var aliases = [numFields]string{
+var aliases = [FirstHeader]string{
 	timeField: "time ts timestamp StartUTC StartLocal start_time msec time_iso8601 time_local datetime created_at date",
 	Address: "address request.client_ip request.remote_ip request.remote_addr ClientHost ClientAddr client_ip remote_addr " +
 		"remote_ip remote_address ip ip_address client_address source.ip httpRequest.remoteIp",
@@ -69,13 +71,13 @@ type Options struct {
 // Header returns the field of one of o.Headers, or false.
 func (o *Options) Header(name string) (Field, bool) {
 	i := slices.IndexFunc(o.Headers, func(h string) bool { return strings.EqualFold(h, name) })
-	return numFields + Field(i), i >= 0
+	return FirstHeader + Field(i), i >= 0
 }
 
 // ResponseHeader returns the field of one of o.ResponseHeaders, or false.
 func (o *Options) ResponseHeader(name string) (Field, bool) {
 	i := slices.IndexFunc(o.ResponseHeaders, func(h string) bool { return strings.EqualFold(h, name) })
-	return numFields + Field(len(o.Headers)+i), i >= 0
+	return FirstHeader + Field(len(o.Headers)+i), i >= 0
 }
 
 // A schema is Options, prepared for the parsers.
@@ -105,7 +107,7 @@ func fold(name string) string {
 }
 
 func newSchema(o Options) (*schema, error) {
-	s := &schema{Options: o, width: int(numFields) + len(o.Headers) + len(o.ResponseHeaders)}
+	s := &schema{Options: o, width: int(FirstHeader) + len(o.Headers) + len(o.ResponseHeaders)}
 	s.Keep, s.TimeZone = slices.Clone(o.Keep), cmp.Or(o.TimeZone, time.UTC)
 	names, fields := make([][]string, s.width), map[string]Field{}
 	for f, list := range aliases {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"regexp"
 	"strconv"
 	"strings"
@@ -119,6 +120,11 @@ func (p *parser) finishNamed(nanoseconds bool) {
 	if !strings.HasPrefix(p.values[Path], "/") {
 		if method, target, ok := splitRequest(p.values[Path]); ok {
 			p.values[Method], p.values[Path] = method, target
+		}
+	}
+	if key := p.values[Key]; p.values[Address] == "" && strings.ContainsAny(key, ".:") {
+		if _, err := netip.ParseAddr(key); err == nil {
+			p.values[Address], p.values[Key] = key, ""
 		}
 	}
 	p.values[Method] = strings.ToUpper(p.values[Method])

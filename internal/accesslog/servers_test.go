@@ -66,7 +66,7 @@ func TestLogsOfRealServers(t *testing.T) {
 			})
 			for e := range l.All() {
 				v := e.Values
-				got := strings.Join([]string{v[Address], v[Method], v[Path], v[Query], v[Status], v[numFields]}, " ")
+				got := strings.Join([]string{v[Address], v[Method], v[Path], v[Query], v[Status], v[FirstHeader]}, " ")
 				if want := "127.0.0.1 POST /a%2Fb c=1&d=2 404 Go-http-client/1.1"; got != want {
 					t.Errorf("got %q, want %q", got, want)
 				}

@@ -152,7 +152,7 @@ func (b *Body) Field(name string) (string, error) {
 	if s.err != nil {
 		return "", s.err
 	}
-	return normalize(s.value), nil
+	return Normalize(s.value), nil
 }
 
 func (b *Body) mayBeForm() bool {
@@ -222,8 +222,8 @@ func foldPath(dotted string) []string {
 	return path
 }
 
-// normalize also applies NFKC, as Django and others do to user names.
-func normalize(value string) string {
+// Normalize trims and lower-cases a value as Field does. It also applies NFKC, as Django and others do to user names.
+func Normalize(value string) string {
 	value = strings.ToLower(strings.ToUpper(norm.NFKC.String(value)))
 	return strings.TrimFunc(value, func(r rune) bool { return unicode.IsSpace(r) || unicode.In(r, unicode.Cc, unicode.Cf) })
 }

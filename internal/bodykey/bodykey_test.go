@@ -197,7 +197,7 @@ func FuzzField(f *testing.F) {
 		var login struct{ Username string }
 		_ = json.NewDecoder(strings.NewReader(body)).Decode(&login)
 		for _, seen := range []string{login.Username, request(contentType, body).FormValue("username")} {
-			if seen != "" && normalize(seen) != key {
+			if seen != "" && Normalize(seen) != key {
 				t.Errorf("keyed by %q, but the application sees %q", key, seen)
 			}
 		}

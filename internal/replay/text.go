@@ -1,0 +1,92 @@
+package replay
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+// WriteJSON writes the report for programs.
+func (r *Report) WriteJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}
+
+// WriteText writes the report for a terminal.
+func (r *Report) WriteText(w io.Writer) error {
+	paragraphs := append([]string{r.summary()}, r.warnings()...)
+	if s := r.Suggestion; s != nil {
+		paragraphs = append(paragraphs, strings.Join(s.Why, "\n"))
+	}
+	for _, t := range r.overview() {
+		paragraphs = append(paragraphs, t.String())
+	}
+	for i := range r.Results {
+		if x := &r.Results[i]; len(x.MostRefused) > 0 && !r.comparison {
+			paragraphs = append(paragraphs, r.clientTable(x).String()+"\n  "+r.busiestStep(x))
+		}
+	}
+	if len(r.Results) > 0 {
+		paragraphs = append(paragraphs, legend)
+	}
+	paragraphs = append(paragraphs, r.Notes...)
+	if s := r.Suggestion; s != nil {
+		paragraphs = append(paragraphs, strings.TrimSpace(s.Rule))
+	}
+	_, err := fmt.Fprintln(w, strings.Join(paragraphs, "\n\n"))
+	return err
+}
+
+func (r *Report) busiestStep(x *Result) string {
+	most := slices.Max(x.RefusedOverTime)
+	return fmt.Sprintf("Refusals peak at %s in the %s from %s.",
+		number(most), r.Timeline.stepName(), r.Timeline.at(slices.Index(x.RefusedOverTime, most)).Format(time.DateTime))
+}
+
+func (t *Timeline) at(step int) time.Time {
+	return time.Unix(t.Start.Unix()+int64(step)*t.Step, 0).UTC()
+}
+
+func (t *Timeline) stepName() string {
+	name := counted(t.Step, "second")
+	for _, unit := range []struct {
+		seconds int64
+		name    string
+	}{{60, "minute"}, {3600, "hour"}, {86400, "day"}} {
+		if t.Step >= unit.seconds {
+			name = counted(t.Step/unit.seconds, unit.name)
+		}
+	}
+	return strings.TrimPrefix(name, "1 ")
+}
+
+// String lays the table out itself, because text/tabwriter aligns all columns to one side.
+func (t *table) String() string {
+	if len(t.Rows) == 0 {
+		return t.Title
+	}
+	header, widths := make([]string, len(t.Columns)), make([]int, len(t.Columns))
+	for i, c := range t.Columns {
+		header[i], widths[i] = c.Name, len(c.Name)
+		for _, row := range t.Rows {
+			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+		}
+		if !c.Numeric {
+			widths[i] = -widths[i]
+		}
+	}
+	lines := []string{t.Title}
+	for _, row := range slices.Concat([][]string{header}, t.Rows) {
+		var line strings.Builder
+		for i, cell := range row {
+			fmt.Fprintf(&line, "  %*s", widths[i], cell)
+		}
+		lines = append(lines, strings.TrimRight(line.String(), " "))
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,226 @@
+package replay
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+)
+
+// A table is a part of the report, worded once for both the terminal and the page.
+type table struct {
+	Title   string
+	Columns []column
+	Rows    [][]string
+}
+
+type column struct {
+	Name    string
+	Numeric bool
+}
+
+// newTable takes the names of columns, of which those that hold numbers start with #.
+func newTable(title string, names ...string) *table {
+	t := &table{Title: title}
+	for _, name := range names {
+		name, numeric := strings.CutPrefix(name, "#")
+		t.Columns = append(t.Columns, column{name, numeric})
+	}
+	return t
+}
+
+func (t *table) add(cells ...string) { t.Rows = append(t.Rows, cells) }
+
+// withoutEmpty drops the columns in which no row has anything.
+func (t *table) withoutEmpty() *table {
+	kept := &table{Title: t.Title, Rows: make([][]string, len(t.Rows))}
+	for i, c := range t.Columns {
+		filled := false
+		for _, row := range t.Rows {
+			filled = filled || row[i] != ""
+		}
+		if !filled {
+			continue
+		}
+		kept.Columns = append(kept.Columns, c)
+		for j, row := range t.Rows {
+			kept.Rows[j] = append(kept.Rows[j], row[i])
+		}
+	}
+	return kept
+}
+
+func (r *Report) summary() string {
+	return fmt.Sprintf("%s from %s to %s UTC", counted(r.Requests, "request"), r.From.Format(time.DateTime), r.To.Format(time.DateTime))
+}
+
+// warnings are what the replay had to leave out.
+func (r *Report) warnings() (lines []string) {
+	if r.Skipped > 0 {
+		text := "Skipped " + counted(r.Skipped, "unreadable line") + ":"
+		for _, line := range r.SkippedLines {
+			text += fmt.Sprintf("\n  %s:%d: %s", printable(line.File), line.Line, line.Reason)
+		}
+		if more := r.Skipped - len(r.SkippedLines); more > 0 {
+			text += "\n  and " + number(more) + " more"
+		}
+		lines = append(lines, text)
+	}
+	for _, o := range r.NotReplayed {
+		lines = append(lines, fmt.Sprintf("Not replayed: %s, because %s.", r.qualified(o.Policy, o.Rule), o.Reason))
+	}
+	return lines
+}
+
+func (r *Report) qualified(policy, rule string) string {
+	if r.Changes != nil {
+		return rule + " in " + printable(policy)
+	}
+	return rule
+}
+
+// title names a result among the others.
+func (r *Report) title(result *Result) string {
+	switch {
+	case !r.comparison:
+		return r.qualified(result.Policy, result.Rule)
+	case result.Rule != r.Results[0].Rule:
+		return result.Algorithm + ", per address"
+	}
+	return result.Algorithm + strings.TrimPrefix(result.Limit, r.Results[0].Limit)
+}
+
+// overview returns the tables that cover all rules.
+func (r *Report) overview() []*table {
+	if r.comparison && len(r.Results) > 0 {
+		return []*table{r.algorithmTable()}
+	}
+	var tables []*table
+	if len(r.Results) > 0 {
+		tables = append(tables, r.ruleTable())
+	}
+	if len(r.Policies) > 0 {
+		totals := newTable("In all", "Policy", "#Refused", "#Share", "#Of those, blocked", "#Skipped or exempt")
+		for _, p := range r.Policies {
+			totals.add(printable(p.Policy), number(p.Refused), percent(p.Refused, r.Requests), unlessZero(p.Blocked), unlessZero(p.Unlimited))
+		}
+		tables = append(tables, totals.withoutEmpty())
+	}
+	if c := r.Changes; c != nil {
+		second := printable(r.Policies[1].Policy)
+		tables = append(tables,
+			changeTable(fmt.Sprintf("Who gains under %s: %s", second, counted(c.Gain, "client")), c.Gainers),
+			changeTable(fmt.Sprintf("Who loses under %s: %s", second, counted(c.Lose, "client")), c.Losers))
+	}
+	return tables
+}
+
+func (r *Report) algorithmTable() *table {
+	t := newTable(fmt.Sprintf("%s, for %s", r.Results[0].Limit, counted(r.Results[0].Clients, "client")),
+		"Algorithm", "#Refused", "#Share", "#Cost refused", "#Clients refused", "#Worst burst", "#Delayed", "#Mean delay", "#Max delay", "#Keys held", "#State")
+	for _, x := range r.Results {
+		t.add(r.title(&x), number(x.Refused), percent(x.Refused, x.Requests), x.costRefused(),
+			number(x.ClientsRefused), number(x.WorstBurst), number(x.Delayed), seconds(x.MeanDelay), seconds(x.MaxDelay), number(x.State.Keys), size(x.State.Bytes))
+	}
+	return t.withoutEmpty()
+}
+
+func (r *Report) ruleTable() *table {
+	t := newTable("By rule", "Rule", "Limit", "Algorithm", "#Requests", "#Refused", "#Share", "#Banned", "#Cost refused",
+		"#Clients refused", "#Worst burst", "#Delayed", "#Max delay")
+	for _, x := range r.Results {
+		name := r.title(&x)
+		if x.Shadow {
+			name += " (shadow)"
+		}
+		limit := x.Limit
+		if strings.Contains(limit, ";") {
+			limit = "by plan"
+		}
+		t.add(name, limit, x.Algorithm, number(x.Requests), number(x.Refused), percent(x.Refused, x.Requests), unlessZero(x.Banned), x.costRefused(),
+			number(x.ClientsRefused)+" of "+number(x.Clients), unlessZero(x.WorstBurst), unlessZero(x.Delayed), seconds(x.MaxDelay))
+	}
+	return t.withoutEmpty()
+}
+
+func (x *Result) costRefused() string {
+	if x.Cost == int64(x.Requests) {
+		return ""
+	}
+	return number(x.CostRefused) + " of " + number(x.Cost)
+}
+
+func changeTable(title string, changes []Change) *table {
+	t := newTable(title, "Client", "#Refused before", "#Refused after")
+	for _, c := range changes {
+		t.add(c.Client, number(c.Before), number(c.After))
+	}
+	return t
+}
+
+func (r *Report) clientTable(x *Result) *table {
+	t := newTable("Most refused by "+r.title(x), "Client", "#Requests", "#Refused", "#Peak", "First refused", "Last refused")
+	for _, c := range x.MostRefused {
+		t.add(c.Client, number(c.Requests), number(c.Refused), number(c.Peak), c.FirstRefused.Format(time.DateTime), c.LastRefused.Format(time.DateTime))
+	}
+	return t
+}
+
+const legend = "Worst burst: the most that one client got through in any trailing period. Peak: the most that a client asked for in one."
+
+var english = message.NewPrinter(language.English)
+
+func number[N int | int64](n N) string { return english.Sprint(n) }
+
+func unlessZero[N int | int64](n N) string {
+	if n == 0 {
+		return ""
+	}
+	return number(n)
+}
+
+func percent(part, whole int) string {
+	share := 100 * float64(part) / float64(max(whole, 1))
+	if part > 0 && share < 0.01 {
+		return "<0.01%"
+	}
+	return fmt.Sprintf("%.2f%%", share)
+}
+
+func seconds(s float64) string {
+	d := time.Duration(s * float64(time.Second))
+	switch {
+	case d == 0:
+		return ""
+	case d < time.Second:
+		return d.Round(100 * time.Microsecond).String()
+	}
+	return d.Round(100 * time.Millisecond).String()
+}
+
+func size(bytes int64) string {
+	switch {
+	case bytes < 1e3:
+		return fmt.Sprintf("%d B", bytes)
+	case bytes < 1e6:
+		return fmt.Sprintf("%.1f kB", float64(bytes)/1e3)
+	}
+	return fmt.Sprintf("%.1f MB", float64(bytes)/1e6)
+}
+
+const maxLabel = 200
+
+// printable keeps text from a log from steering a terminal or flooding a table.
+func printable(text string) string {
+	if len(text) > maxLabel {
+		text = strings.ToValidUTF8(text[:maxLabel], "") + "..."
+	}
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
