@@ -58,6 +58,13 @@ func admitQueued(ctx context.Context, r *http.Request, lim *flyball.Limiter, cha
 	}
 }
 
+// Release gives back d's concurrency places, if it holds any. A place that the store fails to take back expires.
+func Release(ctx context.Context, lim *flyball.Limiter, d *flyball.Decision) {
+	if _, held := core.Attached(d); held != nil {
+		_ = lim.Release(ctx, *d)
+	}
+}
+
 // An aheadBody is read while its request waits, because an HTTP/1 server
 // watches for a hang-up only once the body has been read to its end.
 type aheadBody struct {

@@ -73,6 +73,14 @@ func (ds Dialects) Names() []string {
 	return names
 }
 
+// Results returns room for the results of charges, or nil if ds has no use for them.
+func (ds Dialects) Results(charges []flyball.Charge) []flyball.Result {
+	if ds&IETF == 0 || len(charges) < 2 {
+		return nil
+	}
+	return make([]flyball.Result, len(charges))
+}
+
 // Set writes the rate limit headers for d to h, in place of any there. It writes none if no limit binds.
 func (ds Dialects) Set(h http.Header, d *flyball.Decision, charges []flyball.Charge, results []flyball.Result) {
 	if d.Limit == (flyball.Limit{}) {

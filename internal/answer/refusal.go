@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/flyball/flyball"
@@ -45,6 +47,17 @@ func Failed(err error) Refusal {
 		return Overloaded(time.Second)
 	}
 	return Refusal{Status: http.StatusInternalServerError, Code: "internal_error", Message: "The rate limit could not be checked."}
+}
+
+var lastLogged atomic.Int64 // Unix seconds
+
+// FailedAndLogged is Failed, and logs the cause of a 500 to the default logger, at most once a second.
+func FailedAndLogged(ctx context.Context, err error) Refusal {
+	f := Failed(err)
+	if now := time.Now().Unix(); f.Status == http.StatusInternalServerError && lastLogged.Swap(now) != now {
+		slog.ErrorContext(ctx, "the rate limit could not be checked", "error", err)
+	}
+	return f
 }
 
 func retryable(status int, after time.Duration, code, cause, rule string) Refusal {

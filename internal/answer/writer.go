@@ -14,8 +14,19 @@ import (
 type Writer struct {
 	http.ResponseWriter
 	plain   fieldValues
-	further *[families - 1]fieldValues
+	extras  *extras
 	pending Dialects // None once the header is final
+}
+
+// extras are what most requests do without, kept apart so that theirs is a small allocation.
+type extras struct {
+	values   [families - 1]fieldValues
+	onHeader func(status int)
+}
+
+// Watch returns a Writer that adds no headers, and calls onHeader once, just before the final status is sent.
+func Watch(w http.ResponseWriter, onHeader func(status int)) *Writer {
+	return &Writer{ResponseWriter: w, extras: &extras{onHeader: onHeader}, pending: None}
 }
 
 // Wrap puts the headers for d, which admitted the request, on w. Defer the Writer's Finish, and pass it to the handler.
@@ -25,7 +36,7 @@ func (ds Dialects) Wrap(w http.ResponseWriter, d *flyball.Decision, charges []fl
 	}
 	wrapped, h := &Writer{ResponseWriter: w, pending: ds}, w.Header()
 	if ds&^None != 0 {
-		wrapped.further = new([families - 1]fieldValues)
+		wrapped.extras = new(extras)
 	}
 	for f := range families {
 		if ds.has(f) {
@@ -45,11 +56,17 @@ func (w *Writer) values(f family) *fieldValues {
 	if f == plain {
 		return &w.plain
 	}
-	return &w.further[f-1]
+	return &w.extras.values[f-1]
 }
 
 // Finish makes the rate limit headers final. Writing does so too: this is for a handler that writes nothing.
-func (w *Writer) Finish() {
+func (w *Writer) Finish() { w.finish(http.StatusOK) }
+
+func (w *Writer) finish(status int) {
+	if w.extras != nil && w.extras.onHeader != nil {
+		w.extras.onHeader(status)
+		w.extras.onHeader = nil
+	}
 	if w.pending == None {
 		return
 	}
@@ -94,7 +111,7 @@ func (f family) keepTighter(h http.Header, ours *fieldValues) {
 // WriteHeader implements http.ResponseWriter.
 func (w *Writer) WriteHeader(status int) {
 	if status >= http.StatusOK || status == http.StatusSwitchingProtocols {
-		w.Finish()
+		w.finish(status)
 	}
 	w.ResponseWriter.WriteHeader(status)
 }

@@ -1,0 +1,138 @@
+// Package httplimit limits net/http servers and paces their clients. It imports only the standard library.
+//
+//	handler = httplimit.By(lim, calls, httplimit.ClientIP())(handler)
+//
+// Every limited response carries RateLimit-Limit, -Remaining and -Reset. A refused request gets 429 with
+// Retry-After and a JSON body, or RESOURCE_EXHAUSTED if it is a gRPC call. Under a leaky bucket a request
+// waits its turn, and under a concurrency limit it holds its place until the handler returns or panics.
+package httplimit
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/answer"
+	"github.com/flyball/flyball/internal/core"
+)
+
+// Dialects selects rate limit headers. The zero value is RateLimit-Limit, -Remaining and -Reset.
+type Dialects = answer.Dialects
+
+// The dialects combine with |. Retry-After is sent whatever they say.
+const (
+	IETF       = answer.IETF       // adds RateLimit and RateLimit-Policy, which list every limit
+	XRateLimit = answer.XRateLimit // adds X-RateLimit-Limit, -Remaining and -Reset, which is in Unix seconds
+	None       = answer.None       // leaves out the default three
+)
+
+// Options configure [New]. Only Charges is required.
+type Options struct {
+	// Charges returns what a request must pay, all or nothing; with none it passes freely.
+	// The slice is not changed or kept. [Key.Charges] makes such a function.
+	Charges func(*http.Request) []flyball.Charge
+
+	// Cost multiplies a request's charges, except those to concurrency limits.
+	Cost func(*http.Request) int64
+
+	// Skip lets a request pass with no charge and no headers.
+	Skip func(*http.Request) bool
+
+	// Headers selects the rate limit headers.
+	Headers Dialects
+
+	// OnRefused writes the status and body of a refusal. Retry-After and the rate limit headers are already set.
+	OnRefused func(http.ResponseWriter, *http.Request, flyball.Decision)
+
+	// OnError answers a request that could not be decided. The default is 503 for
+	// [flyball.ErrOverloaded], and otherwise 500 and a line in the default slog logger.
+	OnError func(http.ResponseWriter, *http.Request, error)
+}
+
+// By returns middleware that charges each request 1 under limit, to its key.
+func By(lim *flyball.Limiter, limit flyball.Limit, key Key) func(http.Handler) http.Handler {
+	m, keyed := newMiddleware(lim, Options{}), key.bind([]flyball.Limit{limit})
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			m.serve(w, r, next, keyed.appendCharges(make([]flyball.Charge, 0, 2), r))
+		})
+	}
+}
+
+// New returns middleware that chooses each request's charges.
+func New(lim *flyball.Limiter, options Options) func(http.Handler) http.Handler {
+	if options.Charges == nil {
+		panic("httplimit: Options.Charges is nil")
+	}
+	m := newMiddleware(lim, options)
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case m.Skip != nil && m.Skip(r):
+				next.ServeHTTP(w, r)
+			case m.Cost != nil:
+				m.serve(w, r, next, appendScaled(make([]flyball.Charge, 0, 4), m.Charges(r), m.Cost(r)))
+			default:
+				m.serve(w, r, next, m.Charges(r))
+			}
+		})
+	}
+}
+
+func appendScaled(scaled, charges []flyball.Charge, cost int64) []flyball.Charge {
+	for _, c := range charges {
+		if def := core.DefOf(c.Limit); def != nil && def.Kind != core.Concurrent {
+			c = c.Times(cost)
+		}
+		scaled = append(scaled, c)
+	}
+	return scaled
+}
+
+type middleware struct {
+	Options
+	lim *flyball.Limiter
+}
+
+func newMiddleware(lim *flyball.Limiter, options Options) *middleware {
+	if lim == nil {
+		panic("httplimit: the Limiter is nil")
+	}
+	return &middleware{options, lim}
+}
+
+func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler, charges []flyball.Charge) {
+	ctx, results := r.Context(), m.Headers.Results(charges)
+	d, err := answer.Admit(ctx, r, m.lim, charges, results)
+	switch {
+	case err != nil:
+		m.fail(w, r, err)
+	case !d.Allowed:
+		m.Headers.Set(w.Header(), &d, charges, results)
+		m.refuse(w, r, &d)
+	default:
+		defer answer.Release(ctx, m.lim, &d)
+		limited := m.Headers.Wrap(w, &d, charges, results)
+		defer limited.Finish()
+		next.ServeHTTP(limited, r)
+	}
+}
+
+func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, d *flyball.Decision) {
+	refusal := answer.Refused(d)
+	if m.OnRefused == nil {
+		refusal.Reply(w, r)
+		return
+	}
+	refusal.SetRetryAfter(w.Header())
+	m.OnRefused(w, r, *d)
+}
+
+// fail keeps a hang-up from OnError, which might fail open and so serve a request out of its turn.
+func (m *middleware) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if m.OnError == nil || errors.Is(err, r.Context().Err()) {
+		answer.FailedAndLogged(r.Context(), err).Reply(w, r)
+		return
+	}
+	m.OnError(w, r, err)
+}
