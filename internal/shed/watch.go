@@ -1,0 +1,134 @@
+package shed
+
+import "time"
+
+const (
+	// A window closes once it has both.
+	windowTime    = 25 * time.Millisecond
+	windowSamples = 8
+
+	alarmWindows = 3                     // in a row
+	latencySlack = 25 * time.Millisecond // a queue this short is no overload
+	errorSlack   = 0.2
+	fewInFlight  = 4
+	habitMemory  = 30 * time.Second
+)
+
+// A sample is a finished request.
+type sample struct {
+	latency time.Duration
+	crowd   int // requests in flight when it started
+	outcome outcome
+}
+
+// A window sums up the requests that finished in some time.
+type window struct {
+	start          time.Time
+	served, failed int
+	fastest        sample        // of the served
+	summed         time.Duration // likewise
+}
+
+// add counts an abandoned request as served if it took longer than slow: it would have taken longer still.
+func (w *window) add(s sample, slow time.Duration) {
+	switch {
+	case s.outcome == failed:
+		w.failed++
+	case s.outcome == served || s.latency > slow:
+		w.merge(&window{start: w.start, served: 1, fastest: s, summed: s.latency})
+	}
+}
+
+func (w *window) merge(next *window) {
+	if w.size() == 0 {
+		w.start = next.start
+	}
+	if w.served == 0 || next.served > 0 && next.fastest.latency < w.fastest.latency {
+		w.fastest = next.fastest
+	}
+	w.served, w.failed, w.summed = w.served+next.served, w.failed+next.failed, w.summed+next.summed
+}
+
+func (w *window) size() int           { return w.served + w.failed }
+func (w *window) errorShare() float64 { return float64(w.failed) / float64(w.size()) }
+func (w *window) mean() time.Duration { return w.summed / time.Duration(max(w.served, 1)) }
+
+// A habit is how an upstream does over some time.
+type habit struct {
+	fastest    time.Duration
+	errorShare float64
+	inFlight   float64
+}
+
+func (h habit) slow() time.Duration { return 2*h.fastest + latencySlack }
+
+// An alarm describes an upstream that looks overloaded.
+type alarm struct {
+	habit
+	usual      habit
+	mean       time.Duration
+	throughput float64 // requests served a second
+	failing    bool    // the sign was errors, not a queue
+}
+
+// A watch looks for the signs of overload. It follows each window's fastest request, because
+// a queue delays every request, while a slow route delays only its own.
+type watch struct {
+	window  window
+	usual   habit
+	seeded  bool
+	limited bool // concurrency is capped, so it cannot rise to show a queue
+
+	suspects int    // windows in a row
+	suspect  window // their sum
+}
+
+// observe takes a finished request, and reports whether the upstream now looks overloaded.
+func (w *watch) observe(now time.Time, s sample, inFlight int) (alarm, bool) {
+	if w.window.size() == 0 && now.Sub(w.window.start) > windowTime {
+		w.window.start = now // a pause says nothing of throughput
+	}
+	w.window.add(s, w.usual.slow())
+	last := w.window
+	if last.size() < windowSamples || now.Sub(last.start) < windowTime {
+		return alarm{}, false
+	}
+	w.window = window{start: now}
+	current := habit{last.fastest.latency, last.errorShare(), float64(inFlight)}
+	if !w.seeded {
+		w.usual.fastest, w.seeded = current.fastest, true
+	}
+	defer w.learn(current, now.Sub(last.start))
+
+	crowded := w.limited || current.inFlight > 2*max(w.usual.inFlight, fewInFlight)
+	if !w.isFailing(&last) && (!crowded || current.fastest <= w.usual.slow()) {
+		w.suspects, w.suspect = 0, window{}
+		return alarm{}, false
+	}
+	w.suspects++
+	w.suspect.merge(&last)
+	current.errorShare = w.suspect.errorShare()
+	throughput := float64(w.suspect.served) / now.Sub(w.suspect.start).Seconds()
+	queueing := w.isQueueing(last.fastest, throughput, inFlight)
+	failing := !queueing && w.isFailing(&w.suspect) && w.suspect.served > 0
+	return alarm{current, w.usual, w.suspect.mean(), throughput, failing}, w.suspects >= alarmWindows && (queueing || failing)
+}
+
+func (w *watch) isFailing(recent *window) bool {
+	return recent.errorShare() > w.usual.errorShare+errorSlack
+}
+
+// isQueueing reports whether even the fastest request seems to have waited for the crowd before it,
+// and that wait is growing. Slow work that runs side by side shows the one or the other, but not both.
+func (w *watch) isQueueing(fastest sample, throughput float64, inFlight int) bool {
+	waited := fastest.latency > w.usual.slow() && 2*fastest.latency.Seconds()*throughput > float64(fastest.crowd)-w.usual.inFlight
+	growing := fastest.latency > w.suspect.fastest.latency*3/2 && inFlight >= fastest.crowd*9/10
+	return waited && (growing || w.limited)
+}
+
+func (w *watch) learn(current habit, elapsed time.Duration) {
+	weight := min(elapsed, time.Second).Seconds() / habitMemory.Seconds()
+	w.usual.fastest += time.Duration(weight * float64(current.fastest-w.usual.fastest))
+	w.usual.errorShare += weight * (current.errorShare - w.usual.errorShare)
+	w.usual.inFlight += weight * (current.inFlight - w.usual.inFlight)
+}
