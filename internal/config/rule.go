@@ -35,6 +35,8 @@ type Rule struct {
 	Settle    *usage.Source       `yaml:"settle" doc:"Where the response gives the real cost: json:PATH, header:NAME, trailer:NAME or bytes."`
 	Ban       *Ban                `yaml:"ban" doc:"Bans a key that keeps being refused."`
 	OnFailure flyball.FailureMode `yaml:"on_failure" doc:"What this rule does while Redis is away. Default: the store's."`
+
+	planOrder []string // the file's plans
 }
 
 // Conditions narrow a rule. The zero value always holds.

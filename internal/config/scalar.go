@@ -13,6 +13,7 @@ import (
 	"time"
 	_ "time/tzdata" // containers and Windows often have no zone files
 
+	"github.com/flyball/flyball/internal/clientaddr"
 	"github.com/flyball/flyball/internal/route"
 	"github.com/flyball/flyball/internal/usage"
 	"go.yaml.in/yaml/v3"
@@ -34,7 +35,7 @@ var (
 		reflect.TypeFor[time.Duration]():  parserFor(ParseDuration),
 		reflect.TypeFor[*time.Location](): parserFor(parseZone),
 		reflect.TypeFor[*url.URL]():       parserFor(parseURL),
-		reflect.TypeFor[netip.Prefix]():   parserFor(ParsePrefix),
+		reflect.TypeFor[netip.Prefix]():   parserFor(clientaddr.ParsePrefix),
 		reflect.TypeFor[route.Pattern]():  parserFor(route.Parse),
 		reflect.TypeFor[usage.Source]():   parserFor(usage.Parse),
 	}

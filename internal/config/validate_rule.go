@@ -40,7 +40,7 @@ func (f *File) validateRule(p place, r *Rule) {
 	checkWord(p.at("at"), &r.At, layers)
 	checkWord(p.at("algorithm"), &r.Algorithm, algorithms)
 	checkWord(p.at("on_failure"), &r.OnFailure, failureModes)
-	r.Timezone = cmp.Or(r.Timezone, f.Timezone)
+	r.Timezone, r.planOrder = cmp.Or(r.Timezone, f.Timezone), f.Plans
 	if !r.Cost.hasDefault {
 		r.Cost.Default = cmp.Or(r.Cost.Default, 1)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -147,18 +146,3 @@ func (c *Count) Keeps(status int, header http.Header) bool {
 		slices.ContainsFunc(c.Headers, func(name HeaderName) bool { return len(header[string(name)]) > 0 })
 }
 
-// ParsePrefix reads a CIDR range or a lone address. IPv4 comes back as IPv4, however it was written.
-func ParsePrefix(text string) (netip.Prefix, error) {
-	text = strings.TrimSpace(text)
-	prefix, err := netip.ParsePrefix(text)
-	if addr, addrErr := netip.ParseAddr(text); addrErr == nil {
-		prefix, err = addr.Prefix(addr.BitLen())
-	}
-	if err != nil {
-		return netip.Prefix{}, fmt.Errorf("%q is not an address or a range: write it like 192.0.2.7 or 10.0.0.0/8", text)
-	}
-	if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
-		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
-	}
-	return prefix.Masked(), nil
-}

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+const (
+	watchEvery = 150 * time.Millisecond
+	quietTime  = 4 * watchEvery   // lets a writer finish
+	mostDelay  = 10 * time.Second // for files that never stay quiet
+
+	mostWatchDepth = 8
+)
+
+// Watch calls changed each time that any of the files or directory trees that paths returns has
+// changed and then stayed the same for a moment. It blocks until ctx ends. loaded is when the caller
+// began to read them, so that no write since is missed. paths may give other names at each call.
+//
+// It compares what stat says, through links, because events miss too much: a swapped link further up
+// the path, as in Kubernetes, a directory that does not exist yet, a network or container mount.
+func Watch(ctx context.Context, loaded time.Time, paths func() []string, changed func()) {
+	ticker := time.NewTicker(watchEvery)
+	defer ticker.Stop()
+	var (
+		seen        map[string]tree
+		first, last time.Time // of the changes not yet announced
+	)
+	for {
+		now, differs := time.Now(), false
+		current := map[string]tree{}
+		for _, path := range paths() {
+			current[path] = scan(path)
+			if before, watched := seen[path]; watched {
+				differs = differs || !maps.EqualFunc(before, current[path], SameFile)
+			} else {
+				differs = differs || current[path].writtenBetween(loaded, now)
+			}
+		}
+		seen = current
+		if differs {
+			if last = now; first.IsZero() {
+				first = now
+			}
+		}
+		if !first.IsZero() && (now.Sub(last) >= quietTime || now.Sub(first) >= mostDelay) {
+			first, loaded = time.Time{}, now
+			changed()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+// SameFile reports whether two results of stat are of one file, which has not changed in between.
+func SameFile(a, b os.FileInfo) bool {
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+}
+
+// A tree is the files at or below a path.
+type tree map[string]os.FileInfo
+
+func scan(path string) tree {
+	files := tree{}
+	files.add(path, nil)
+	return files
+}
+
+// add leaves out hidden names, such as editors' swap files and the insides of a Kubernetes volume.
+func (t tree) add(path string, parents []os.FileInfo) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+	case info.Mode().IsRegular():
+		t[path] = info
+	case info.IsDir() && len(parents) < mostWatchDepth:
+		for _, parent := range parents {
+			if os.SameFile(parent, info) {
+				return
+			}
+		}
+		entries, _ := os.ReadDir(path)
+		for _, entry := range entries {
+			if !strings.HasPrefix(entry.Name(), ".") {
+				t.add(filepath.Join(path, entry.Name()), append(parents, info))
+			}
+		}
+	}
+}
+
+func (t tree) writtenBetween(from, to time.Time) bool {
+	for _, info := range t {
+		if info.ModTime().After(from) && !info.ModTime().After(to) {
+			return true
+		}
+	}
+	return false
+}
