@@ -25,9 +25,10 @@ type call struct {
 	charges []flyball.Charge
 	results []flyball.Result
 
-	late     bool // it may report costs already incurred, so they count even if it is refused
-	allowed  bool
-	decision flyball.Decision
+	late            bool // it may report costs already incurred, so they count even if it is refused
+	durableOverride bool
+	allowed         bool
+	decision        flyball.Decision
 }
 
 // A hit is a descriptor of a request.
@@ -74,6 +75,7 @@ func (c *call) resolve(config *Config, request *rls.RateLimitRequest) error {
 			if err := h.rule.setLimit(stated(override), flyball.AlgorithmFixedWindow, 0); err != nil {
 				return fmt.Errorf("descriptors[%d].limit: %w", i, err)
 			}
+			c.durableOverride = c.durableOverride || h.rule.isDurable()
 		}
 		c.hits, c.late = append(c.hits, h), c.late || h.cost > 1
 	}

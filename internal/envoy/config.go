@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -40,6 +41,9 @@ type Config struct {
 
 // Rules returns the descriptors that have a rate_limit, in file order.
 func (c *Config) Rules() []*Rule { return c.rules }
+
+// NeedsState reports whether there is a limit of a day or more, which a restart must not forget.
+func (c *Config) NeedsState() bool { return slices.ContainsFunc(c.rules, (*Rule).isDurable) }
 
 // Load reads a file, or every file under a directory. Its error has one line, with file and line, for each fault.
 func Load(path string, options Options) (*Config, error) {

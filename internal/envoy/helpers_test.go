@@ -28,7 +28,7 @@ type fixture struct {
 func newFixture(t testing.TB, path string, options envoy.Options) *fixture {
 	t.Helper()
 	f := &fixture{now: time.Date(2030, 1, 1, 23, 0, 0, 250e6, time.UTC)} // a Tuesday
-	f.Service = envoy.NewService(flyball.New(flyball.Config{Now: func() time.Time { return f.now }}), load(t, path, options), nil)
+	f.Service = envoy.NewService(flyball.New(flyball.Config{Now: func() time.Time { return f.now }}), load(t, path, options), envoy.Hooks{})
 	return f
 }
 

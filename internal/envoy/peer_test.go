@@ -14,6 +14,7 @@ import (
 
 	"github.com/flyball/flyball/internal/envoy"
 	"github.com/flyball/flyball/internal/envoy/envoytest"
+	"github.com/flyball/flyball/internal/testenv/redistest"
 )
 
 var peerBinary = flag.String("ratelimit", "", "path of an envoyproxy/ratelimit binary to compare answers with")
@@ -24,7 +25,7 @@ func TestBesidePeer(t *testing.T) {
 		t.Fatal("give -ratelimit PATH to compare with envoyproxy/ratelimit")
 	}
 	start := func(t *testing.T) (*fixture, rls.RateLimitServiceClient) {
-		peer := envoytest.StartPeer(t, *peerBinary, shop, startRedis(t), "RESPONSE_DYNAMIC_METADATA=true")
+		peer := envoytest.StartPeer(t, *peerBinary, shop, redistest.Start(t).Addr, "RESPONSE_DYNAMIC_METADATA=true")
 		return newFixture(t, shop, envoy.Options{DynamicMetadata: true}), rls.NewRateLimitServiceClient(envoytest.Dial(t, peer.GRPC))
 	}
 	both := func(t *testing.T, f *fixture, peer rls.RateLimitServiceClient, text string) (ours, theirs *rls.RateLimitResponse) {

@@ -14,7 +14,7 @@ import (
 func recording(t *testing.T, path string) (*fixture, *traffic.Recorder) {
 	config, recorder := load(t, path, envoy.Options{}), traffic.NewRecorder()
 	recorder.SetRules(config.Counted())
-	return &fixture{Service: envoy.NewService(flyball.New(flyball.Config{}), config, recorder)}, recorder
+	return &fixture{Service: envoy.NewService(flyball.New(flyball.Config{}), config, envoy.Hooks{Recorder: recorder})}, recorder
 }
 
 func totals(recorder *traffic.Recorder) map[string]uint64 {

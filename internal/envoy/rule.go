@@ -62,6 +62,8 @@ func (r *Rule) setLimit(current *rls.RateLimitResponse_RateLimit, algorithm flyb
 	return err
 }
 
+func (r *Rule) isDurable() bool { return !r.unlimited && core.DefOf(r.limit).Durable }
+
 // String says in plain words what the rule allows.
 func (r *Rule) String() string {
 	if r.unlimited {

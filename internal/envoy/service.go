@@ -19,17 +19,26 @@ const (
 	MaxEntries     = 64 // in one descriptor
 )
 
+// Hooks are a Service's surroundings. Both are optional.
+type Hooks struct {
+	// Recorder counts decisions, under the names of Config.Counted.
+	Recorder *traffic.Recorder
+
+	// BeforeDurable is called before each request whose override is a limit of a day or more.
+	BeforeDurable func()
+}
+
 // A Service answers Envoy's requests. It is safe for concurrent use.
 type Service struct {
 	rls.UnimplementedRateLimitServiceServer
-	limiter  *flyball.Limiter
-	config   atomic.Pointer[Config]
-	recorder *traffic.Recorder
+	limiter *flyball.Limiter
+	config  atomic.Pointer[Config]
+	hooks   Hooks
 }
 
-// NewService returns a Service. Unless recorder is nil, it counts decisions under the names of Config.Counted.
-func NewService(limiter *flyball.Limiter, config *Config, recorder *traffic.Recorder) *Service {
-	s := &Service{limiter: limiter, recorder: recorder}
+// NewService returns a Service.
+func NewService(limiter *flyball.Limiter, config *Config, hooks Hooks) *Service {
+	s := &Service{limiter: limiter, hooks: hooks}
 	s.config.Store(config)
 	return s
 }
@@ -54,6 +63,9 @@ func (s *Service) answer(ctx context.Context, request *rls.RateLimitRequest) (_ 
 	if err := c.resolve(config, request); err != nil {
 		return nil, false, status.Error(codes.InvalidArgument, err.Error())
 	}
+	if c.durableOverride && s.hooks.BeforeDurable != nil {
+		s.hooks.BeforeDurable()
+	}
 	c.gather()
 	if err := c.decide(ctx, s.limiter); err != nil {
 		if ctx.Err() != nil {
@@ -61,8 +73,8 @@ func (s *Service) answer(ctx context.Context, request *rls.RateLimitRequest) (_ 
 		}
 		return nil, false, status.Error(codes.Unavailable, err.Error())
 	}
-	if s.recorder != nil {
-		c.record(s.recorder, config.options.Shadow)
+	if s.hooks.Recorder != nil {
+		c.record(s.hooks.Recorder, config.options.Shadow)
 	}
 	return c.response(request, config.options), c.decision.Unavailable, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyball/flyball/internal/admin/traffic"
 	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/envoy"
 	"github.com/flyball/flyball/internal/gateway"
 	"github.com/flyball/flyball/internal/rules"
 	"github.com/flyball/flyball/internal/rules/live"
@@ -32,6 +33,7 @@ type Server struct {
 	Options
 	policy    *live.Policy
 	recorder  *traffic.Recorder // nil without an admin listener
+	envoy     *envoy.Service    // nil without an envoy listener
 	timeouts  gateway.Timeouts
 	listeners []*listener
 	ready     atomic.Bool
