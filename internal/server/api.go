@@ -1,14 +1,79 @@
 package server
 
 import (
-	"errors"
+	"crypto/subtle"
+	"io"
+	"net/http"
+	"strings"
 
+	"github.com/flyball/flyball/internal/answer"
+	"github.com/flyball/flyball/internal/checkapi"
 	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/forwardauth"
+)
+
+// tokenHeader carries the token where Authorization is taken: in forward auth, that is the client's.
+const tokenHeader = "X-Flyball-Token"
+
+var (
+	needsToken = answer.Refusal{
+		Status: http.StatusUnauthorized, Code: "unauthorized", Message: "Send the policy's api.token, as a bearer token or in " + tokenHeader + ".",
+	}
+	proxyNeedsToken = answer.Refusal{
+		Status: http.StatusUnauthorized, Code: "unauthorized", Message: "The proxy must send the policy's api.token in " + tokenHeader + ".",
+	}
+	fromBrowser = answer.Refusal{Status: http.StatusForbidden, Code: "from_browser", Message: "Web pages may not call a listener that has no token."}
 )
 
 func (s *Server) wireAPI(first *config.File) error {
 	if first.API == nil {
 		return nil
 	}
-	return errors.ErrUnsupported
+	checks, mux := checkapi.New(s.engine, nil), http.NewServeMux()
+	mux.Handle("POST /v1/check", s.guardAPI(checks.Check))
+	mux.Handle("POST /v1/peek", s.guardAPI(checks.Peek))
+	mux.Handle("POST /v1/settle", s.guardAPI(checks.Settle))
+	mux.HandleFunc("GET /v1/openapi.json", checkapi.Describe)
+	mux.HandleFunc("GET /healthcheck", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "OK") })
+	if s.envoy != nil {
+		mux.Handle("/json", s.guardAPI(s.envoy.ServeJSON))
+	}
+	return s.listenHTTP(first, "api", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch e := s.engine(); {
+		case !strings.HasPrefix(r.URL.Path, forwardauth.Prefix):
+			mux.ServeHTTP(w, r)
+		case isOpen(e.File().API) || isToken(e.File().API, r.Header.Get(tokenHeader)):
+			forwardauth.Serve(e, w, r)
+		default:
+			proxyNeedsToken.Write(w)
+		}
+	}))
+}
+
+// guardAPI asks for the token. Without one, it turns away browsers, which let any page post to loopback.
+func (s *Server) guardAPI(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch api := s.engine().File().API; {
+		case isOpen(api) && r.Header["Origin"] != nil:
+			fromBrowser.Write(w)
+		case isOpen(api) || isToken(api, bearerToken(r)) || isToken(api, r.Header.Get(tokenHeader)):
+			next(w, r)
+		default:
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			needsToken.Write(w)
+		}
+	}
+}
+
+func isOpen(api *config.API) bool { return api.Token == "" || api.Token == config.NoToken }
+
+func isToken(api *config.API, text string) bool {
+	return subtle.ConstantTimeCompare([]byte(text), []byte(api.Token)) == 1
+}
+
+func bearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
 }

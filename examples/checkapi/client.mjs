@@ -1,0 +1,32 @@
+// Charges a guess for each LLM call, and then corrects it, until the budget is spent.
+
+import { setTimeout as sleep } from "node:timers/promises";
+
+const url = process.env.FLYBALL_URL ?? "http://127.0.0.1:8082";
+
+async function flyball(verb, body) {
+  const response = await fetch(`${url}/v1/${verb}`, {
+    method: "POST",
+    headers: { Authorization: `Bearer ${process.env.FLYBALL_TOKEN}` },
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(5000),
+  });
+  if (!response.ok && response.status !== 429) throw new Error(await response.text());
+  return response.json();
+}
+
+// Stands for the real work, and returns the tokens that it used.
+const callModel = async () => 1200;
+
+for (;;) {
+  const tokens = { rule: "llm-tokens", key: "acme", cost: 2000 };
+  const verdict = await flyball("check", { charges: [{ rule: "calls", key: "acme" }, tokens], receipt: true });
+  if (!verdict.allowed) {
+    console.log(`refused by ${verdict.rule}, with ${verdict.remaining} left`);
+    break;
+  }
+  await sleep(verdict.delay * 1000);
+  const used = await callModel();
+  await flyball("settle", { receipt: verdict.receipt, charges: [{ ...tokens, cost: used }] });
+  console.log(`used ${used}`);
+}
