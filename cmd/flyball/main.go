@@ -23,6 +23,7 @@ type commands struct {
 	Clients clientsCmd `cmd:"" group:"Operate" help:"Manage the file of API keys."`
 	Keys    keysCmd    `cmd:"" group:"Operate" help:"Look up, reset, ban or override a client of a running server."`
 
+	Completion  completionCmd    `cmd:"" help:"Print the script that sets up shell completion."`
 	Version     versionCmd       `cmd:"" help:"Print the version."`
 	VersionFlag kong.VersionFlag `name:"version" help:"Print the version."`
 }
@@ -46,6 +47,7 @@ func main() {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, WrapUpperBound: 110}),
 		kong.BindFor(ctx),
 	)
+	completeIfAsked(parser)
 	args := os.Args[1:]
 	if len(args) == 0 || args[0] == "help" {
 		args = append(args[min(1, len(args)):], "--help")
