@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 
@@ -46,7 +48,9 @@ func (c *serveCmd) Run(ctx context.Context, command *kong.Context) error {
 	case c.Flags.Upstream == "" || c.Flags.Limit == "":
 		return errors.New("serve needs --upstream and --limit, as in --upstream http://127.0.0.1:9000 --limit 100/min, or else --config FILE")
 	}
-	s, err := server.Open(server.Options{Load: load, Log: log, Version: buildVersion()})
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP)
+	s, err := server.Open(server.Options{Load: load, Reload: hangUp, Log: log, Version: buildVersion()})
 	if err != nil {
 		return err
 	}

@@ -2,24 +2,23 @@ package server
 
 import (
 	"net/http"
-	"sync/atomic"
 
 	"github.com/flyball/flyball/internal/answer"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/gateway"
 	"github.com/flyball/flyball/internal/rules"
+	"github.com/flyball/flyball/internal/shed"
 )
 
 func (s *Server) wireGateway(first *config.File) error {
-	if first.Gateway == nil {
+	if s.upstreams.Store(new(upstreams)); first.Gateway == nil {
 		return nil
 	}
-	var current atomic.Pointer[upstreams]
-	current.Store(new(upstreams))
+	s.watched = append(s.watched, upstreamAuthorities)
 	err := s.follow(first, func(file *config.File) (func(), error) {
-		next, err := newUpstreams(file, current.Load(), s.Log)
+		next, err := newUpstreams(file, s.upstreams.Load(), s.Log)
 		return func() {
-			current.Swap(next).retire(next)
+			s.upstreams.Swap(next).retire(next)
 			timeouts := timeoutsOf(file)
 			if timeouts.Upstream = s.timeouts.Upstream; timeouts != s.timeouts {
 				s.Log.Warn("timeouts other than upstream change only at a restart")
@@ -29,31 +28,50 @@ func (s *Server) wireGateway(first *config.File) error {
 	if err != nil {
 		return err
 	}
-	forward := func(w http.ResponseWriter, r *http.Request, o *rules.Outcome) { current.Load().serve(w, r, o) }
 	return s.listenHTTP(first, "gateway", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !gateway.RefuseUnforwardable(w, r) {
-			s.engine().Serve(w, r, rules.Gateway, forward)
+			s.engine().Serve(w, r, rules.Gateway, s.serveAdmitted)
 		}
 	}))
 }
 
 func timeoutsOf(file *config.File) (timeouts gateway.Timeouts) {
 	if file.Gateway != nil {
-		timeouts = gateway.Timeouts{Upstream: file.Gateway.Timeouts.Response, Idle: file.Gateway.Timeouts.Idle}
+		timeouts = gateway.Timeouts(file.Gateway.Timeouts)
 	}
 	return timeouts.WithDefaults()
 }
 
 var noUpstream = answer.Refusal{Status: http.StatusNotFound, Code: "not_found", Message: "No upstream serves this route."}
 
-func (all *upstreams) serve(w http.ResponseWriter, r *http.Request, o *rules.Outcome) {
-	u := all.choose(r)
-	if u == nil {
+func (s *Server) serveAdmitted(w http.ResponseWriter, r *http.Request, o *rules.Outcome) {
+	switch u := s.upstreams.Load().choose(r); {
+	case u == nil:
 		o.Unserved()
 		answerInstead(w, r, o, noUpstream)
+	case o.Engine().File().Gateway.Shed && o.Verdict != rules.Skipped:
+		s.forwardOrShed(w, r, o, u)
+	default:
+		u.forward(w, r, o)
+	}
+}
+
+func (s *Server) forwardOrShed(w http.ResponseWriter, r *http.Request, o *rules.Outcome, u *upstream) {
+	var client shed.Client
+	client.Key, client.Rank = o.ShedClient()
+	if u.shedder.Serve(w, r, client, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { u.forward(w, r, o) })) {
 		return
 	}
-	u.forward(w, r, o)
+	o.Unserved()
+}
+
+// shedStats sums over the current upstreams.
+func (s *Server) shedStats() (sum shed.Stats) {
+	for _, u := range s.upstreams.Load().byName {
+		stats := u.shedder.Stats()
+		sum = shed.Stats{Shed: sum.Shed + stats.Shed, Limit: sum.Limit + stats.Limit, InFlight: sum.InFlight + stats.InFlight, Waiting: sum.Waiting + stats.Waiting}
+	}
+	return sum
 }
 
 func (u *upstream) forward(w http.ResponseWriter, r *http.Request, o *rules.Outcome) {

@@ -3,10 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/flyball/flyball/internal/config"
 )
@@ -25,28 +22,36 @@ func (s *Server) follow(first *config.File, p part) error {
 	return err
 }
 
-// followChanges starts noticing SIGHUP and changed files, and returns what reloads for them until ctx ends.
-func (s *Server) followChanges(ctx context.Context) func() error {
-	hangUp := make(chan os.Signal, 1)
-	signal.Notify(hangUp, syscall.SIGHUP)
-	return func() error {
-		for {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-hangUp:
-			}
-			s.reload()
+// followChanges reloads for each signal and each change of a file, until ctx ends.
+func (s *Server) followChanges(ctx context.Context) error {
+	changed := make(chan struct{}, 1)
+	go config.Watch(ctx, s.opened, s.watchedPaths, func() {
+		select {
+		case changed <- struct{}{}:
+		default:
 		}
+	})
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-s.Reload:
+		case <-changed:
+		}
+		s.reload()
 	}
 }
 
-func (s *Server) pathsOf(file *config.File) []string {
-	paths := file.Files()
-	for _, more := range s.watched {
-		paths = append(paths, more(file)...)
+// watchedPaths also has those of a policy that failed, since it may only lack one of its files.
+func (s *Server) watchedPaths() (paths []string) {
+	for _, file := range []*config.File{s.engine().File(), s.tried.Load()} {
+		paths = append(paths, file.Files()...)
+		for _, more := range s.watched {
+			paths = append(paths, more(file)...)
+		}
 	}
-	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
 }
 
 func (s *Server) reload() {
@@ -69,6 +74,7 @@ func (s *Server) apply(file *config.File) error {
 	if err := sameListeners(s.engine().File(), file); err != nil {
 		return err
 	}
+	s.tried.Store(file)
 	var commits []func()
 	for _, prepare := range s.parts {
 		commit, err := prepare(file)

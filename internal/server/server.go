@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -24,6 +26,9 @@ type Options struct {
 	// Load returns the validated policy, at the start and for each reload.
 	Load func() (*config.File, error)
 
+	// Reload starts a reload, as a change to the policy's files does. It may be nil.
+	Reload <-chan os.Signal
+
 	Log     *slog.Logger
 	Version string
 }
@@ -37,6 +42,9 @@ type Server struct {
 	timeouts  gateway.Timeouts
 	listeners []*listener
 	ready     atomic.Bool
+	opened    time.Time
+	tried     atomic.Pointer[config.File] // the latest valid policy, in force or not
+	upstreams atomic.Pointer[upstreams]
 
 	// The listeners' wiring adds to these.
 	parts      []part
@@ -47,11 +55,13 @@ type Server struct {
 
 // Open loads the policy, opens its store and binds its listeners. Call Run next, which closes them.
 func Open(options Options) (_ *Server, err error) {
+	opened := time.Now()
 	file, err := options.Load()
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Options: options, timeouts: timeoutsOf(file)}
+	s := &Server{Options: options, timeouts: timeoutsOf(file), opened: opened}
+	s.tried.Store(file)
 	s.warn(file)
 	if s.policy, err = live.Open(file, live.Options{Observe: s.observer(file), Log: s.Log}); err != nil {
 		return nil, err
@@ -89,7 +99,7 @@ func (s *Server) Run(ctx context.Context) error {
 		background.Go(func() { run(lasting) })
 	}
 	serving, ctx := errgroup.WithContext(ctx)
-	serving.Go(s.followChanges(ctx))
+	serving.Go(func() error { return s.followChanges(ctx) })
 	fields := []any{"version", s.Version}
 	for _, l := range s.listeners {
 		serving.Go(l.serve)

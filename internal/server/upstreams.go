@@ -10,6 +10,7 @@ import (
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/gateway"
 	"github.com/flyball/flyball/internal/route"
+	"github.com/flyball/flyball/internal/shed"
 )
 
 // upstreams is one policy's choice of where requests go.
@@ -23,9 +24,10 @@ type upstreams struct {
 type upstream struct {
 	settings gateway.Upstream
 	proxy    *gateway.Proxy
+	shedder  *shed.Shedder
 }
 
-// newUpstreams keeps, with their connections, those of old whose settings are the same.
+// newUpstreams keeps, with their connections and what they have learnt of capacity, those of old whose settings are the same.
 func newUpstreams(file *config.File, old *upstreams, log *slog.Logger) (*upstreams, error) {
 	g, all := file.Gateway, &upstreams{byName: map[string]*upstream{}}
 	open := func(listed config.Upstream) (*upstream, error) {
@@ -33,10 +35,10 @@ func newUpstreams(file *config.File, old *upstreams, log *slog.Logger) (*upstrea
 		if err != nil {
 			return nil, err
 		}
-		name := fmt.Sprint(settings.URL, settings.PreserveHost, settings.Timeout)
+		name := fmt.Sprint(settings.URL, settings.PreserveHost, settings.Timeout, listed.UpstreamCA)
 		u := cmp.Or(all.byName[name], old.byName[name])
 		if u == nil || !u.settings.TLS.RootCAs.Equal(settings.TLS.RootCAs) {
-			u = &upstream{settings: settings, proxy: gateway.NewProxy(settings, log)}
+			u = &upstream{settings: settings, proxy: gateway.NewProxy(settings, log), shedder: shed.New()}
 		}
 		all.byName[name] = u
 		return u, nil
@@ -64,7 +66,25 @@ func newUpstreams(file *config.File, old *upstreams, log *slog.Logger) (*upstrea
 func settingsOf(file *config.File, listed config.Upstream) (settings gateway.Upstream, err error) {
 	// An https upstream picks its certificate and its site by name, so it is sent its own.
 	settings = gateway.Upstream{URL: listed.URL, TLS: new(tls.Config), PreserveHost: listed.URL.Scheme != "https", Timeout: timeoutsOf(file).Upstream}
+	if preserve := cmp.Or(listed.PreserveHost, file.Gateway.PreserveHost); preserve != nil {
+		settings.PreserveHost = *preserve
+	}
+	if path := cmp.Or(listed.UpstreamCA, file.Gateway.UpstreamCA); path != "" {
+		if settings.TLS.RootCAs, err = loadAuthorities(path); err != nil {
+			err = fmt.Errorf("upstream_ca: %w", err)
+		}
+	}
 	return settings, err
+}
+
+func upstreamAuthorities(file *config.File) (paths []string) {
+	if file.Gateway == nil {
+		return nil
+	}
+	for _, listed := range file.Gateway.Upstreams {
+		paths = append(paths, listed.UpstreamCA)
+	}
+	return append(paths, file.Gateway.UpstreamCA)
 }
 
 // choose returns nil if no upstream serves r.
