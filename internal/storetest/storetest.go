@@ -18,7 +18,7 @@ type NewStore func(t *testing.T) flyball.Store
 // Run runs the suite.
 func Run(t *testing.T, newStore NewStore) {
 	for _, test := range suite {
-		t.Run(test.name, func(t *testing.T) { test.run(t, newRig(t, newStore(t))) })
+		t.Run(test.name, func(t *testing.T) { test.run(t, newRig(newStore(t))) })
 	}
 }
 
@@ -29,6 +29,32 @@ type suiteTest struct {
 
 var suite = []suiteTest{
 	{"Timelines", testTimelines},
+	{"ClockGoingBack", testClockGoingBack},
+	{"FractionsAddUp", testFractionsAddUp},
+	{"IdleLeakyBucketStaysSmooth", testIdleLeakyBucketStaysSmooth},
+	{"HighRateIsExact", testHighRateIsExact},
+	{"ImpossibleCosts", testImpossibleCosts},
+	{"ZeroLimit", testZeroLimit},
+	{"CalendarQuotas", testCalendarQuotas},
+	{"ExpiryNeverRefillsEarly", testExpiryNeverRefillsEarly},
+	{"LogCountsOnlyAdmittedCalls", testLogCountsOnlyAdmittedCalls},
+	{"LongLogMergesForward", testLongLogMergesForward},
+	{"ChangedNumbers", testChangedNumbers},
+	{"ChangedIdentity", testChangedIdentity},
+	{"Reset", testReset},
+	{"AllOrNothing", testAllOrNothing},
+	{"RefusalIsFree", testRefusalIsFree},
+	{"LongestWaitBinds", testLongestWaitBinds},
+	{"Modes", testModes},
+	{"SettleGuesses", testSettleGuesses},
+	{"SettleIntoDebt", testSettleIntoDebt},
+	{"RefundStaysInItsWindow", testRefundStaysInItsWindow},
+	{"ConcurrencyPlaces", testConcurrencyPlaces},
+	{"Bans", testBans},
+	{"Overrides", testOverrides},
+	{"NeverOverTheLimit", testNeverOverTheLimit},
+	{"RetryAfterIsExact", testRetryAfterIsExact},
+	{"RefusalChangesNothing", testRefusalChangesNothing},
 }
 
 // epoch is a Monday midnight, and so the start of most windows.
@@ -41,7 +67,7 @@ type rig struct {
 	names  atomic.Int64
 }
 
-func newRig(_ *testing.T, store flyball.Store) *rig {
+func newRig(store flyball.Store) *rig {
 	r := &rig{}
 	r.at(0)
 	r.Limiter = flyball.New(flyball.Config{Store: store, Now: r.now})
@@ -71,4 +97,54 @@ func call(t failer, do verb, charges ...flyball.Charge) flyball.Decision {
 		t.Fatalf("got %+v, %v; want an exact decision", d, err)
 	}
 	return d
+}
+
+// admitted makes the same call n times, step apart, and counts the admissions.
+func (r *rig) admitted(t failer, n int, step time.Duration, charges ...flyball.Charge) (count int) {
+	t.Helper()
+	for range n {
+		if call(t, r.Allow, charges...).Allowed {
+			count++
+		}
+		r.pass(step)
+	}
+	return count
+}
+
+func (r *rig) remaining(t failer, c flyball.Charge) int64 {
+	t.Helper()
+	return call(t, r.Peek, c).Remaining
+}
+
+func want[T comparable](t failer, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func newLimit(t failer, spec flyball.Spec) flyball.Limit {
+	t.Helper()
+	limit, err := flyball.NewLimit(spec)
+	want(t, "NewLimit", err, nil)
+	return limit
+}
+
+// refundable are the algorithms that Settle applies to.
+var refundable = []flyball.Algorithm{
+	flyball.AlgorithmTokenBucket, flyball.AlgorithmFixedWindow, flyball.AlgorithmSlidingCounter, flyball.AlgorithmSlidingLog,
+}
+
+var algorithms = append([]flyball.Algorithm{flyball.AlgorithmLeakyBucket}, refundable...)
+
+// eachRefundable runs test from the epoch for each algorithm, with a maker of limits a minute.
+func (r *rig) eachRefundable(t *testing.T, test func(t *testing.T, perMinute func(name string, limit int64) flyball.Limit)) {
+	for _, algorithm := range refundable {
+		t.Run(string(algorithm), func(t *testing.T) {
+			r.at(0)
+			test(t, func(name string, limit int64) flyball.Limit {
+				return newLimit(t, flyball.Spec{Name: name, Algorithm: algorithm, Limit: limit, Period: time.Minute})
+			})
+		})
+	}
 }

@@ -93,12 +93,3 @@ func (tl timeline) play(t *testing.T, r *rig, line int) {
 		}
 	}
 }
-
-func newLimit(t failer, spec flyball.Spec) flyball.Limit {
-	t.Helper()
-	limit, err := flyball.NewLimit(spec)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	return limit
-}

@@ -1,0 +1,149 @@
+package flyball_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/core"
+)
+
+const secretKey = "a-secret-key"
+
+var (
+	savedAt = time.Date(2027, time.January, 15, 12, 0, 0, 0, time.UTC)
+	monthly = flyball.Quota("monthly", 100, flyball.Month, nil).For(secretKey)
+	ban     = core.NewBan("ban", "").For(secretKey)
+	durable = []flyball.Charge{
+		monthly,
+		flyball.TokenBucket("daily", 100, 24*time.Hour, 0).For(secretKey),
+		flyball.LeakyBucket("daily", 100, 24*time.Hour, 99).For(secretKey),
+		flyball.FixedWindow("daily", 100, 24*time.Hour).For(secretKey),
+		flyball.SlidingCounter("daily", 100, 24*time.Hour).For(secretKey),
+		flyball.SlidingLog("daily", 100, 24*time.Hour).For(secretKey),
+	}
+)
+
+func persisted(t *testing.T, path string, now func() time.Time) *flyball.Limiter {
+	t.Helper()
+	lim := flyball.New(flyball.Config{Now: now})
+	if err := lim.Persist(path); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = lim.Close() })
+	return lim
+}
+
+func fileWith(t *testing.T, content []byte) string {
+	path := filepath.Join(t.TempDir(), "flyball.state")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// spendAndSave is also what wrote testdata/v1.state.
+func spendAndSave(t *testing.T) []byte {
+	path, now := filepath.Join(t.TempDir(), "flyball.state"), savedAt
+	lim := persisted(t, path, func() time.Time { return now })
+	for range 3 {
+		must(lim.Reserve(t.Context(), slices.Concat(durable, durable)...))
+		now = now.Add(time.Second)
+	}
+	must(lim.Allow(t.Context(), ban.Times(time.Hour.Microseconds()).As(flyball.Force)))
+	must(lim.Allow(t.Context(), flyball.SlidingLog("hourly", 100, time.Hour).For(secretKey)))
+	if err := lim.Store().SetOverride(t.Context(), core.Override{ID: core.OverrideID{7}, Value: "seven", Until: now.Add(time.Hour)}); err != nil {
+		t.Fatal(err)
+	}
+	if err := lim.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return must(os.ReadFile(path))
+}
+
+func TestStateFileOpensWhole(t *testing.T) {
+	for name, content := range map[string][]byte{"current": spendAndSave(t), "version 1": must(os.ReadFile("testdata/v1.state"))} {
+		lim := persisted(t, fileWith(t, content), func() time.Time { return savedAt.Add(3 * time.Second) })
+		for _, c := range durable {
+			if left := must(lim.Peek(t.Context(), c)).Remaining; left != 94 {
+				t.Errorf("%s: %s has %d left, want 94", name, c.Limit.Spec().Algorithm, left)
+			}
+		}
+		banned, override := must(lim.Peek(t.Context(), ban)).RetryAfter, lim.Store().Overrides()[core.OverrideID{7}].Value
+		if keys := lim.Store().Stats().Keys; banned != time.Hour || override != "seven" || keys != int64(len(durable))+1 {
+			t.Errorf("%s: banned for %v, with override %q and %d keys", name, banned, override, keys)
+		}
+		if bytes.Contains(content, []byte(secretKey)) {
+			t.Errorf("%s holds a raw key", name)
+		}
+	}
+}
+
+func TestStateIsSavedWithinSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "flyball.state")
+		lim := persisted(t, path, nil)
+		for _, want := range []int64{99, 98} {
+			must(lim.Allow(t.Context(), monthly))
+			time.Sleep(4 * time.Second)
+			afterCrash := persisted(t, fileWith(t, must(os.ReadFile(path))), nil)
+			if left := must(afterCrash.Peek(t.Context(), monthly)).Remaining; left != want {
+				t.Errorf("%d left after a crash, want %d", left, want)
+			}
+		}
+	})
+}
+
+func TestBadStateFileIsAnErrorAndIsKept(t *testing.T) {
+	good := spendAndSave(t)
+	flipped := slices.Clone(good)
+	flipped[40] ^= 1
+	sealed := func(body []byte) []byte {
+		return binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.ChecksumIEEE(body))
+	}
+	for _, test := range []struct {
+		content []byte
+		cause   string
+	}{
+		{nil, "not a state file"},
+		{[]byte("rules: []\n"), "not a state file"},
+		{flipped, "wrong checksum"},
+		{good[:len(good)/2], "wrong checksum"},
+		{sealed(good[:len(good)-5]), "malformed"},
+		{sealed([]byte("flyball state 2\n")), "later version"},
+	} {
+		path := fileWith(t, test.content)
+		err := flyball.New(flyball.Config{}).Persist(path)
+		if err == nil || !strings.Contains(err.Error(), test.cause) || !strings.Contains(err.Error(), path) {
+			t.Errorf("got %v, want an error about %q that names the file", err, test.cause)
+		}
+		if !bytes.Equal(must(os.ReadFile(path)), test.content) {
+			t.Errorf("the file was changed after %v", err)
+		}
+	}
+}
+
+func TestPersistRefusesToLoseState(t *testing.T) {
+	dir := t.TempDir()
+	inUse := persisted(t, filepath.Join(dir, "used"), nil)
+	late := flyball.New(flyball.Config{})
+	must(late.Allow(t.Context(), monthly))
+	for cause, err := range map[string]error{
+		"another limiter": flyball.New(flyball.Config{}).Persist(filepath.Join(dir, "used")),
+		"no such file":    flyball.New(flyball.Config{}).Persist(filepath.Join(dir, "missing", "state")),
+		"already kept":    inUse.Persist(filepath.Join(dir, "other")),
+		"already in use":  late.Persist(filepath.Join(dir, "late")),
+	} {
+		if err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("got %v, want an error about %q", err, cause)
+		}
+	}
+}
