@@ -1,14 +1,22 @@
 package config
 
+import "strings"
+
 // Admin is the listener of metrics, the dashboard and the admin API.
 type Admin struct {
-	Listen string `yaml:"listen" required:"true" doc:"The address to listen on, such as 127.0.0.1:9090."`
-	Token  Secret `yaml:"token" doc:"The token that everything but health checks must send. Needed off loopback."`
-	TLS    *TLS   `yaml:"tls" doc:"Serve HTTPS."`
+	Listen string   `yaml:"listen" required:"true" doc:"The address to listen on, such as 127.0.0.1:9090."`
+	Token  Secret   `yaml:"token" doc:"The token that everything but health checks must send. Needed off loopback."`
+	Hosts  []string `yaml:"hosts" doc:"Host names that it answers to, besides localhost. With a token and no hosts, any name will do."`
+	TLS    *TLS     `yaml:"tls" doc:"Serve HTTPS."`
 }
 
 func (a *Admin) validate(p place) {
 	checkListen(p.at("listen"), &a.Listen)
+	for _, host := range a.Hosts {
+		if host == "" || strings.ContainsAny(host, "/* ") {
+			p.at("hosts").errorf("%q is not a host name: write it like flyball.internal", host)
+		}
+	}
 	a.TLS.validate(p.at("tls"))
 	if a.Token == NoToken {
 		a.Token = ""

@@ -1,18 +1,69 @@
 package server
 
 import (
-	"errors"
-
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/admin"
+	"github.com/flyball/flyball/internal/admin/traffic"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/rules"
 )
+
+// observer returns what sees each decision, or nil. It is called before the store is opened.
+func (s *Server) observer(first *config.File) func(*rules.Outcome) {
+	if first.Admin == nil {
+		return nil
+	}
+	s.recorder = traffic.NewRecorder()
+	return admin.Observer{Recorder: s.recorder}.Decided
+}
 
 func (s *Server) wireAdmin(first *config.File) error {
 	if first.Admin == nil {
 		return nil
 	}
-	return errors.ErrUnsupported
+	handler := admin.New(admin.Options{
+		Recorder: s.recorder, Store: s.policy.Limiter().Store(), StoreWords: storeWords(first.Store),
+		Log: s.Log, Version: s.Version, Ready: s.ready.Load,
+	}, s.adminPolicy())
+	s.reloaded = append(s.reloaded, func(err error) {
+		if err != nil {
+			handler.ReloadFailed(err)
+		} else {
+			handler.Reloaded(s.adminPolicy())
+		}
+	})
+	s.background = append(s.background, s.recorder.Run)
+	return s.listenHTTP(first, "admin", handler)
 }
 
-// observer returns what sees each decision, or nil. It is called before the store is opened.
-func (s *Server) observer(*config.File) func(*rules.Outcome) { return nil }
+// adminPolicy describes the policy in force, and starts counting its rules.
+func (s *Server) adminPolicy() admin.Policy {
+	engine := s.engine()
+	file, counted := engine.File(), admin.Counted(engine)
+	policy := admin.Policy{Engine: engine, Token: string(file.Admin.Token), Hosts: file.Admin.Hosts, Settings: file.Describe()}
+	for _, rule := range file.Rules {
+		policy.Rules = append(policy.Rules, admin.RuleWords{Name: rule.Name, Words: rule.Describe(), Shadow: rule.Shadow})
+	}
+	if s.envoy != nil {
+		counted = append(counted, s.envoy.Config().Counted()...)
+		policy.Descriptors = map[string]flyball.Limit{}
+		for _, rule := range s.envoy.Config().Rules() {
+			policy.Rules = append(policy.Rules, admin.RuleWords{Name: rule.Name, Words: rule.String(), Shadow: rule.Shadow || file.Envoy.Shadow})
+			if limit, limited := rule.Limit(); limited {
+				policy.Descriptors[rule.Name] = limit
+			}
+		}
+	}
+	s.recorder.SetRules(counted)
+	return policy
+}
+
+func storeWords(store config.Store) string {
+	switch {
+	case store.Redis != "":
+		return "Redis"
+	case store.Memory:
+		return "Memory only"
+	}
+	return "Memory and the state file"
+}

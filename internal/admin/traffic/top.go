@@ -49,7 +49,7 @@ type topPlace struct {
 	current uint32
 	fresh   bool // identified in this step
 	client  Client
-	seen    Sighting // zero until the client is identified
+	seen    Sighting             // zero until the client is identified
 	earlier [topSteps - 1]uint32 // newest first
 }
 

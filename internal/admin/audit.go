@@ -1,0 +1,71 @@
+package admin
+
+import (
+	"log/slog"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// keptActions is how many the dashboard can list. The log has them all.
+const keptActions = 50
+
+// An Action is something that an operator did.
+type Action struct {
+	At     time.Time `json:"at"`
+	By     string    `json:"by"` // the peer's address
+	Action string    `json:"action"`
+	Client string    `json:"client"`
+	Rule   string    `json:"rule,omitempty"`
+	Limit  string    `json:"limit,omitempty"`
+	For    string    `json:"for,omitempty"`
+	Error  string    `json:"error,omitempty"`
+}
+
+func (h *Handler) audit(r *http.Request, a Action, err error) {
+	a.At, a.By = time.Now(), r.RemoteAddr
+	level := slog.LevelInfo
+	if err != nil {
+		a.Error, level = err.Error(), slog.LevelError
+	}
+	fields := []slog.Attr{
+		slog.String("action", a.Action), slog.String("client", a.Client), slog.String("rule", a.Rule),
+		slog.String("limit", a.Limit), slog.String("for", a.For), slog.String("by", a.By), slog.String("error", a.Error),
+	}
+	h.Log.LogAttrs(r.Context(), level, "admin action", slices.DeleteFunc(fields, func(f slog.Attr) bool { return f.Value.String() == "" })...)
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.actions = append([]Action{a}, h.actions[:min(len(h.actions), keptActions-1)]...)
+}
+
+// An Intervention is an operator's ban or override.
+type Intervention struct {
+	ID    string    `json:"id"`
+	Label string    `json:"client"`
+	Rule  string    `json:"rule,omitempty"`  // none in a ban under all rules
+	Limit string    `json:"limit,omitempty"` // none in a ban
+	Until time.Time `json:"until"`
+}
+
+// A KeyList is the answer to GET /v1/keys.
+type KeyList struct {
+	InForce []Intervention `json:"in_force"` // the soonest to end first
+	Total   int            `json:"total"`    // of which InForce may be only the start
+	Actions []Action       `json:"actions"`  // this instance's, the latest first
+}
+
+func (h *Handler) serveKeyList(w http.ResponseWriter, r *http.Request) {
+	all := h.policy.Load().Engine.Interventions()
+	list := KeyList{InForce: []Intervention{}, Total: len(all)}
+	if r.URL.Query().Has("brief") {
+		all = all[:min(len(all), listedClients)]
+	}
+	for _, found := range all {
+		list.InForce = append(list.InForce, Intervention(found))
+	}
+	h.mu.Lock()
+	list.Actions = append([]Action{}, h.actions...)
+	h.mu.Unlock()
+	writeJSON(w, http.StatusOK, list)
+}

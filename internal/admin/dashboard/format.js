@@ -1,0 +1,27 @@
+"use strict";
+
+const exact = new Intl.NumberFormat("en").format;
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 }).format;
+const clock = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" }).format;
+
+const count = (n) => (n < 100_000 ? exact(n) : compact(n));
+const rate = (n) => (n < 10 ? exact(Math.round(n * 10) / 10) : count(Math.round(n)));
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+const plural = (n, noun) => `${exact(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+function duration(seconds) {
+  const s = Math.max(0, Math.ceil(seconds));
+  if (s < 120) return `${s} s`;
+  if (s < 2 * 3600) return `${Math.round(s / 60)} min`;
+  return s < 48 * 3600 ? `${Math.round(s / 3600)} h` : `${Math.round(s / 86400)} days`;
+}
+
+function latency(microseconds) {
+  return microseconds < 1000 ? [rate(microseconds), "µs"] : [rate(microseconds / 1000), "ms"];
+}
+
+// Times are compared with the server's clock, because the browser's may be wrong.
+let serverTime = Date.now();
+const since = (time) => duration((serverTime - Date.parse(time)) / 1000);
+const until = (time) => duration((Date.parse(time) - serverTime) / 1000);

@@ -1,0 +1,106 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+// String writes the report for a terminal.
+func (r Report) String() string {
+	scope := "this instance"
+	if r.Fleet {
+		scope = "the fleet"
+	}
+	text := fmt.Sprintf("%s\n%s. Figures of %s.\n%s\n", printable(r.Client), printable(r.About), scope, printable(r.Verdict))
+	if len(r.Rules) == 0 {
+		return text
+	}
+	rows := [][]string{{"RULE", "LIMIT", "REMAINING", "MORE IN", "NOTES"}}
+	for _, s := range r.Rules {
+		remaining, more := "-", "-"
+		if !s.Unlimited {
+			remaining = fmt.Sprintf("%d of %d", s.Remaining, s.Capacity)
+		}
+		if s.ResetAfter > 0 {
+			more = roughly(time.Duration(s.ResetAfter) * time.Second)
+		}
+		rows = append(rows, []string{s.Rule, s.Limit, remaining, more, strings.Join(s.notes(), ", ")})
+	}
+	return text + "\n" + table(rows)
+}
+
+func (s Standing) notes() (notes []string) {
+	note := func(applies bool, text string) {
+		if applies {
+			notes = append(notes, text)
+		}
+	}
+	note(!s.BannedUntil.IsZero(), "banned for "+roughly(time.Until(s.BannedUntil)))
+	note(!s.OverrideUntil.IsZero(), "overridden for "+roughly(time.Until(s.OverrideUntil)))
+	note(s.SharedBy != "", "shared by "+s.SharedBy)
+	note(s.Shadow, "shadow")
+	note(s.Degraded, "estimated without the store")
+	return notes
+}
+
+// String writes the bans and overrides for a terminal.
+func (l KeyList) String() string {
+	if len(l.InForce) == 0 {
+		return "No operator's ban or override is in force.\n"
+	}
+	rows := [][]string{{"CLIENT", "RULE", "LIMIT", "ENDS IN", "ID"}}
+	for _, i := range l.InForce {
+		rows = append(rows, []string{i.Label, cmp.Or(i.Rule, "all"), cmp.Or(i.Limit, "banned"), roughly(time.Until(i.Until)), i.ID})
+	}
+	return table(rows)
+}
+
+// String says that the intervention has ended.
+func (i Intervention) String() string {
+	if i.Limit == "" {
+		return "Lifted the ban of " + printable(i.Label) + ".\n"
+	}
+	return "Lifted the override of " + printable(i.Label) + ".\n"
+}
+
+func table(rows [][]string) string {
+	var text, trimmed strings.Builder
+	w := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			_, _ = fmt.Fprint(w, printable(cell), "\t")
+		}
+		_, _ = fmt.Fprintln(w)
+	}
+	_ = w.Flush()
+	for line := range strings.Lines(text.String()) {
+		trimmed.WriteString(strings.TrimSpace(line) + "\n")
+	}
+	return trimmed.String()
+}
+
+// printable quotes text that could drive a terminal: a client may choose its own name.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+// roughly writes a wait in the one unit that suits it.
+func roughly(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0f s", math.Ceil(max(d, 0).Seconds()))
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0f h", d.Hours())
+	}
+	return fmt.Sprintf("%.0f days", d.Hours()/24)
+}
