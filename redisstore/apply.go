@@ -1,0 +1,107 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/flyball/flyball/internal/core"
+)
+
+// Apply is for package flyball.
+func (s *Store) Apply(ctx context.Context, call core.Call, charges []core.Charge, results []core.Result) (core.Receipt, error) {
+	if call.Corrects.Degraded {
+		return s.fallBack(ctx, call, charges, results), nil
+	}
+	r := newRequest(call, 0, 0)
+	places := false
+	for _, c := range charges {
+		r.items = append(r.items, itemOf(c))
+		places = places || core.DefOf(c.Limit).Kind == core.Concurrent
+	}
+	remembers := s.refusals.count.Load() > 0
+	if remembers || s.custom() != nil {
+		r.ticks = s.ticks()
+	}
+	if remembers {
+		if now, refused := s.refusals.refuse(r.items, call.MaxDelay, r.ticks); refused {
+			return r.conclude(core.Receipt{At: now, ID: newCallID()}, results), nil
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		r.recycle()
+		return core.Receipt{}, err
+	}
+	if r.id = newCallID(); places {
+		s.leases.release(call.Corrects.ID, r.items)
+		ctx = context.WithoutCancel(ctx) // a caller that left could not give back what it was granted
+	}
+
+	switch err := s.send(ctx, r); {
+	case err == nil:
+		if places {
+			s.leases.hold(r)
+		}
+		return r.conclude(core.Receipt{At: r.at, ID: r.id}, results), nil
+	case !errors.Is(err, errNotRun) && !errors.Is(err, errMayBeRun):
+		return core.Receipt{}, err // r may still be in its lane
+	case call.Corrects.At != 0:
+		clear(results)
+		return core.Receipt{At: call.Corrects.At, ID: r.id, Degraded: true}, s.postpone(r, err)
+	}
+	r.recycle()
+	return s.fallBack(ctx, call, charges, results), nil
+}
+
+func (r *request) conclude(receipt core.Receipt, results []core.Result) core.Receipt {
+	for i := range r.items {
+		results[i] = r.items[i].result
+	}
+	r.recycle()
+	return receipt
+}
+
+// Reset is for package flyball. It fails if Redis is away, having reset only what this instance holds.
+func (s *Store) Reset(ctx context.Context, charges []core.Charge) error {
+	if err := errors.Join(ctx.Err(), s.local.Reset(ctx, charges)); err != nil || len(charges) == 0 {
+		return err
+	}
+	r := newRequest(core.Call{}, 0, s.ticks())
+	for _, c := range charges {
+		it := itemOf(c.As(core.Credit))
+		it.def = forget
+		s.refusals.put(&it.id, nil)
+		r.items = append(r.items, it)
+	}
+	return s.send(ctx, r)
+}
+
+// send returns once Redis has answered r, or is not going to, or ctx has ended.
+func (s *Store) send(ctx context.Context, r *request) error {
+	k := s.link.Load()
+	if k == nil {
+		return errNotRun
+	}
+	tag := r.items[0].tag
+	if len(k.lanes) > 1 && slices.ContainsFunc(r.items, func(it item) bool { return it.tag != tag }) {
+		return k.sendInParts(r)
+	}
+	return k.laneOf(tag).send(ctx, r)
+}
+
+func (l *lane) send(ctx context.Context, r *request) error {
+	if err := l.submit(r); err != nil {
+		return err
+	}
+	ended := ctx.Done()
+	if ended == nil {
+		<-r.done
+		return r.err
+	}
+	select {
+	case <-r.done:
+		return r.err
+	case <-ended:
+		return ctx.Err()
+	}
+}

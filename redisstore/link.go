@@ -1,0 +1,128 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+var errTooSlow = errors.New("answers take longer than the timeout")
+
+// A link is a client and its lanes.
+type link struct {
+	store  *Store
+	client rueidis.Client
+	lanes  []*lane
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func newLink(s *Store, client rueidis.Client) *link {
+	k := &link{store: s, client: client, lanes: make([]*lane, 1)}
+	k.ctx, k.cancel = context.WithCancel(context.Background())
+	if client.Mode() == rueidis.ClientModeCluster {
+		k.lanes = make([]*lane, len(tags))
+	}
+	for i := range k.lanes {
+		k.lanes[i] = newLane(k, uint8(i))
+	}
+	return k
+}
+
+func (k *link) laneOf(tag uint8) *lane {
+	if len(k.lanes) == 1 {
+		return k.lanes[0]
+	}
+	return k.lanes[tag]
+}
+
+func (k *link) lanesDown() (n int) {
+	for _, l := range k.lanes {
+		if l.down.Load() {
+			n++
+		}
+	}
+	return n
+}
+
+// probe closes the breaker of each lane on which an empty batch runs in time, and returns one failure.
+func (k *link) probe() error {
+	failures := make([]error, len(k.lanes))
+	var probes sync.WaitGroup
+	for i, l := range k.lanes {
+		if l.down.Load() {
+			probes.Go(func() { failures[i] = l.probe() })
+		}
+	}
+	probes.Wait()
+	for _, err := range failures {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lane) probe() error {
+	keys, args := []string{l.store.names[l.tag]}, []string{string(new(batch).appendSettings(nil, window{}, 0)), ""}
+	for range 2 { // the first may have had to connect
+		start := time.Now()
+		if err := l.eval(batchScript, keys, args).Error(); err != nil {
+			return err
+		}
+		if time.Since(start) <= l.store.timeout {
+			l.down.Store(false)
+			return nil
+		}
+	}
+	return errTooSlow
+}
+
+// do runs one command of upkeep beside the lane's batches.
+func (l *lane) do(ctx context.Context, command rueidis.Completed) rueidis.RedisResult {
+	l.talking.Lock()
+	defer l.talking.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, l.store.patience())
+	defer cancel()
+	return l.client.Do(ctx, command)
+}
+
+func (k *link) close() {
+	for _, l := range k.lanes {
+		l.down.Store(true)
+		l.trip(errNotRun)
+	}
+	k.cancel()
+	if k.store.dial != nil {
+		go k.client.Close() // it waits for a frozen server
+	}
+}
+
+// isScriptError reports whether Redis's error came from within the script, which may have written by then.
+func isScriptError(err error) bool { return strings.Contains(err.Error(), "user_script") }
+
+// isMisconfiguration reports whether err will last until someone changes a setting.
+func isMisconfiguration(err error) bool {
+	var certificate *tls.CertificateVerificationError
+	var notTLS tls.RecordHeaderError
+	var network *net.OpError
+	if errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &network) && network.Op == "remote error" {
+		return true
+	}
+	var answer *rueidis.RedisError
+	if !errors.As(err, &answer) {
+		return false
+	}
+	for _, passing := range []string{"LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MISCONF", "NOREPLICAS", "max number of clients"} {
+		if strings.Contains(answer.Error(), passing) {
+			return false
+		}
+	}
+	return true
+}

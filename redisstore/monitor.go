@@ -1,0 +1,140 @@
+package redisstore
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+const (
+	beatEvery  = 400 * time.Millisecond // also how often overrides are checked
+	probeEvery = 200 * time.Millisecond
+
+	// silentFor is how long an instance that stopped beating is still counted.
+	silentFor = 6 * time.Second
+)
+
+//go:embed heartbeat.lua
+var heartbeatSource string
+
+var heartbeatScript = rueidis.NewLuaScript(heartbeatSource)
+
+// monitor does all that happens in the background, until the store is closed.
+func (s *Store) monitor() {
+	for {
+		pause := beatEvery
+		if s.degraded.Load() {
+			pause = probeEvery
+		}
+		select {
+		case <-s.closing:
+			return
+		case <-time.After(pause):
+		}
+		if err := s.check(); err != nil {
+			s.noteOutage(err)
+		}
+		if s.custom() == nil {
+			s.refusals.sweep(s.realTicks())
+		}
+	}
+}
+
+// check connects if need be, closes the breakers that it can, and beats.
+func (s *Store) check() error {
+	if s.link.Load() == nil {
+		client, err := s.dial()
+		if err != nil {
+			return err
+		}
+		s.link.Store(newLink(s, client))
+	}
+	k := s.link.Load()
+	err := k.probe()
+	if err != nil && !errors.Is(err, errTooSlow) && s.dial != nil && k.lanesDown() == len(k.lanes) {
+		// The address may lead elsewhere by now, as after a failover that left connections open.
+		s.link.Store(nil)
+		k.close()
+		return err
+	}
+	if first := k.lanes[0]; !first.down.Load() {
+		if err := s.beat(first); err != nil {
+			if redisErr, _ := rueidis.IsRedisErr(err); redisErr == nil || !redisErr.IsTryAgain() {
+				first.trip(err)
+				return err
+			}
+		}
+	}
+	s.noteRecovery(k)
+	return err
+}
+
+func (s *Store) beat(l *lane) error {
+	keys, args := []string{s.names.instances(), s.names.overrides()}, []string{s.name, strconv.Itoa(int(silentFor.Seconds()))}
+	answer, err := l.eval(heartbeatScript, keys, args).ToArray()
+	if err != nil {
+		return err
+	}
+	if len(answer) != 2 {
+		return fmt.Errorf("a heartbeat of %d values makes no sense", len(answer))
+	}
+	count, _ := answer[0].AsInt64()
+	version, _ := answer[1].ToString()
+
+	// After an outage, the others may not have been heard from yet.
+	if count > s.counted.Load() || s.realTicks()-s.recoveredAt.Load() > silentFor.Microseconds() {
+		s.counted.Store(count)
+	}
+	return s.refreshOverrides(context.Background(), l, version)
+}
+
+func (s *Store) noteOutage(cause error) {
+	s.transition.Lock()
+	defer s.transition.Unlock()
+	if !s.degraded.Swap(true) && s.opened.Load() {
+		s.logOutage(cause)
+	}
+}
+
+func (s *Store) logOutage(cause error) {
+	s.log.Warn("Redis is out of reach; limits are degraded", "on_failure", s.onFailure, "instances", s.instances(), "cause", cause)
+}
+
+func (s *Store) noteRecovery(k *link) {
+	s.transition.Lock()
+	defer s.transition.Unlock()
+	if k.lanesDown() == 0 && s.degraded.Swap(false) {
+		s.recoveredAt.Store(s.realTicks())
+		s.log.Info("Redis is back; limits are shared again")
+	}
+}
+
+// commands are those that the scripts may call.
+var commands = strings.Fields(`TIME MGET SET DEL EXPIRE TTL GETRANGE SETRANGE HGET HSET HDEL HLEN HGETALL
+	ZADD ZREM ZSCORE ZCARD ZPOPMAX ZRANGEBYSCORE ZREMRANGEBYSCORE`)
+
+var permissionScript = rueidis.NewLuaScript(`
+local arguments = { TIME = 0, MGET = 1, DEL = 1, TTL = 1, HLEN = 1, HGETALL = 1, ZCARD = 1, ZPOPMAX = 1, SET = 2, EXPIRE = 2, HGET = 2, HDEL = 2, ZREM = 2, ZSCORE = 2 }
+local denied = {}
+for _, command in ipairs(ARGV) do
+  if not redis.acl_check_cmd(command, unpack({ KEYS[1], '0', '0' }, 1, arguments[command] or 3)) then denied[#denied + 1] = command end
+end
+return denied`)
+
+// inspect finds at the start what would otherwise show only under traffic, or never.
+func (s *Store) inspect(l *lane) error {
+	if denied, _ := l.eval(permissionScript, []string{s.names[0]}, commands).AsStrSlice(); len(denied) > 0 {
+		return fmt.Errorf("the user may not run %s on keys that start with %q", strings.Join(denied, ", "), s.prefix)
+	}
+	info, _ := l.do(context.Background(), l.client.B().Info().Section("memory").Build()).ToString()
+	if strings.Contains(info, "maxmemory_policy:") && !strings.Contains(info, "maxmemory_policy:noeviction") && !strings.Contains(info, "\nmaxmemory:0\r") {
+		s.log.Warn("Redis may evict keys, which would give clients back what they have spent; set maxmemory-policy to noeviction")
+	}
+	return nil
+}

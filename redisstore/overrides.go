@@ -1,0 +1,103 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/flyball/flyball/internal/core"
+)
+
+//go:embed override.lua
+var overrideSource string
+
+var overrideScript = rueidis.NewLuaScript(overrideSource)
+
+// maxPruned is the most ended overrides that one change clears away.
+const maxPruned = 500
+
+// overrides is this instance's copy, replaced whole when the version in Redis differs.
+type overrides struct {
+	refreshing sync.Mutex
+	version    string
+	view       atomic.Pointer[map[core.OverrideID]core.Override]
+}
+
+// Overrides is for package flyball.
+func (s *Store) Overrides() map[core.OverrideID]core.Override {
+	if view := s.overrides.view.Load(); view != nil {
+		return *view
+	}
+	return nil
+}
+
+// SetOverride is for package flyball.
+func (s *Store) SetOverride(ctx context.Context, o core.Override) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	k := s.link.Load()
+	if k == nil || k.lanes[0].down.Load() {
+		return errNotRun
+	}
+	now := time.Now()
+	if custom := s.custom(); custom != nil {
+		now = custom()
+	}
+	version, value := rand.Text(), fmt.Sprintf("%d %s", max(o.Until.UnixMicro(), 0), o.Value)
+	args := []string{strconv.FormatInt(now.UnixMicro(), 10), strconv.Itoa(core.MaxOverrides), version, hex.EncodeToString(o.ID[:]), value}
+	most := len(args) + maxPruned
+	for id, known := range s.Overrides() {
+		if !known.Until.After(now) && len(args) < most {
+			args = append(args, hex.EncodeToString(id[:]))
+		}
+	}
+	switch stored, err := k.lanes[0].eval(overrideScript, []string{s.names.overrides()}, args).AsBool(); {
+	case err != nil:
+		return fmt.Errorf("%w: %w", errMayBeRun, err)
+	case !stored:
+		return core.ErrTooManyOverrides
+	}
+	_ = s.refreshOverrides(context.WithoutCancel(ctx), k.lanes[0], version) // it is stored, and the next beat tries again
+	return nil
+}
+
+func (s *Store) refreshOverrides(ctx context.Context, l *lane, version string) error {
+	s.overrides.refreshing.Lock()
+	defer s.overrides.refreshing.Unlock()
+	if version == s.overrides.version {
+		return nil
+	}
+	fields, err := l.do(ctx, l.client.B().Hgetall().Key(s.names.overrides()).Build()).AsStrMap()
+	if err != nil {
+		return err
+	}
+	view := make(map[core.OverrideID]core.Override, len(fields))
+	for field, value := range fields {
+		if o, ok := parseOverride(field, value); ok {
+			view[o.ID] = o
+		}
+	}
+	s.overrides.version = fields["version"]
+	s.overrides.view.Store(&view)
+	return nil
+}
+
+func parseOverride(field, value string) (o core.Override, ok bool) {
+	id, idErr := hex.DecodeString(field)
+	end, value, _ := strings.Cut(value, " ")
+	until, untilErr := strconv.ParseInt(end, 10, 64)
+	if idErr != nil || untilErr != nil || len(id) != len(o.ID) {
+		return o, false
+	}
+	return core.Override{ID: core.OverrideID(id), Value: value, Until: time.UnixMicro(until)}, true
+}
