@@ -1,13 +1,17 @@
 package algo
 
 import (
+	"math"
 	"time"
 
 	"github.com/flyball/flyball/internal/core"
 )
 
+// Undecided is what Admit answers for a log, and for a fixed window that has ended.
+const Undecided = math.MinInt64
+
 // Admit is a Meter's Advance, Judge and Commit for the commonest case, kept in registers: a positive
-// cost that fits, under unchanged numbers, with no log. In any other case remaining is negative.
+// cost under unchanged numbers. Remaining is negative if it does not fit, and Undecided if only a Meter can tell.
 func (s State) Admit(shape *core.Shape, now, cost int64, maxDelay time.Duration) (next State, remaining int64, delay time.Duration) {
 	at, spent := max(now, s.At), int64(0)
 	switch {
@@ -25,7 +29,7 @@ func (s State) Admit(shape *core.Shape, now, cost int64, maxDelay time.Duration)
 		s = s.rolled(at, elapsed, shape.Period)
 		spent = s.counterSpent(elapsed, shape.Period)
 	default:
-		return s, -1, 0
+		return s, Undecided, 0
 	}
 	return State{at, s.A + cost, s.B}, shape.Capacity - spent - cost, delay
 }

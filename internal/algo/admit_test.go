@@ -38,6 +38,8 @@ func TestAdmitAgreesWithTheMeter(t *testing.T) {
 				if got != want || next != m.State {
 					t.Fatalf("%+v at %d, cost %d, from %+v:\n got %+v, %+v\nwant %+v, %+v", shape, now, c.Cost(), state, got, next, want, m.State)
 				}
+			} else if want.Fits && remaining != Undecided {
+				t.Fatalf("%+v at %d refused a cost of %d that fits %+v", shape, now, c.Cost(), state)
 			}
 			if changed {
 				state = m.State

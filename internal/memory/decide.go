@@ -24,8 +24,13 @@ func (s *Store) Decide(c core.Charge, maxDelay time.Duration, d *core.Decision) 
 	core.Attach(d, t.receipt(now), nil)
 	slot := &t.slots[i]
 	next, remaining, delay := slot.state.Admit(&def.Shape, now, c.Cost(), maxDelay)
-	if remaining < 0 {
+	switch {
+	case remaining == algo.Undecided:
 		return s.meterAndUnlock(t, slot, now, c, maxDelay, d)
+	case remaining < 0:
+		state := slot.state
+		t.Unlock()
+		return refuse(state, now, c, maxDelay, d)
 	}
 	slot.state = next
 	t.Unlock()
@@ -33,6 +38,17 @@ func (s *Store) Decide(c core.Charge, maxDelay time.Duration, d *core.Decision) 
 	d.Allowed, d.Limit, d.Remaining, d.Delay = true, c.Limit, remaining, delay
 	d.ResetAfter = next.Until(&def.Shape, now, remaining+1)
 	return delay
+}
+
+// refuse works on a copy of the state, so that a flood holds its table no longer than it must.
+func refuse(state algo.State, now int64, c core.Charge, maxDelay time.Duration, d *core.Decision) time.Duration {
+	var m algo.Meter
+	var result core.Result
+	m.State, m.Shape = state, &core.DefOf(c.Limit).Shape
+	m.Advance(now, m.Shape.Rate)
+	m.Judge(&c, maxDelay)
+	m.Report(&result)
+	return conclude(d, c.Limit, &result)
 }
 
 func (s *Store) meterAndUnlock(t *table, slot *slot, now int64, c core.Charge, maxDelay time.Duration, d *core.Decision) time.Duration {

@@ -25,7 +25,8 @@ type sweeper struct {
 
 // add inserts a key for which room is counted, in the place of expired ones if the table would have to grow.
 func (s *Store) add(t *table, key id, m *algo.Meter) {
-	if t.crowded(1) && t.count > 0 {
+	if t.crowded(1) && m.At >= t.sweptAt+linger {
+		t.sweptAt = m.At
 		s.countRemoved(t, t.dropExpired(m.At-linger))
 		if t.crowded(1 + t.count/8) { // or the next few insertions would sweep again
 			t.grow()

@@ -45,7 +45,7 @@ type table struct {
 
 	newest       id    // the latest insertion: under a flood, the likeliest key to evict
 	noVictimTill int64 // a search of every slot found nothing to evict, and is not repeated until then
-	_            [8]byte
+	sweptAt      int64 // when it was last swept in place of growing
 }
 
 const (
