@@ -1,0 +1,145 @@
+// Package redis times decisions on a real Redis, beside redis_rate and ulule/limiter.
+// Choose cells by name, as in -bench 'Admit/keys=10000,callers=256'.
+package redis
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/flyball/flyball/internal/testenv/redistest"
+)
+
+const (
+	plenty = 1_000_000_000
+
+	// One call in this many is timed, since reading the clock costs a fair part of a refusal.
+	latencySample = 16
+)
+
+var errDegraded = errors.New("the decision was degraded")
+
+type cell struct{ keys, callers int }
+
+// BenchmarkAdmit times admitted calls, to keys drawn at random.
+func BenchmarkAdmit(b *testing.B) {
+	run(b, []*redistest.Server{redistest.Start(b)}, plenty, cell{10_000, 1}, cell{10_000, 64}, cell{10_000, 256}, cell{1_000_000, 256}, cell{1, 256})
+}
+
+// BenchmarkFlood times calls to keys that are spent.
+func BenchmarkFlood(b *testing.B) {
+	run(b, []*redistest.Server{redistest.Start(b)}, 1, cell{1, 256}, cell{10_000, 256})
+}
+
+// BenchmarkCluster is BenchmarkAdmit on three nodes.
+func BenchmarkCluster(b *testing.B) {
+	run(b, redistest.StartCluster(b).Nodes, plenty, cell{10_000, 1}, cell{10_000, 256})
+}
+
+// BenchmarkBytesPerKey reports the memory that Redis takes for a key that has called once.
+func BenchmarkBytesPerKey(b *testing.B) {
+	server, keys := redistest.Start(b), addresses(10_000)
+	for _, c := range contenders {
+		b.Run(c.name, func(b *testing.B) {
+			allow, bytes := c.start(b, []*redistest.Server{server}, 100), 0.0
+			for b.Loop() {
+				touch(b, allow, keys)
+				bytes = server.Info("used_memory")
+				server.Do("FLUSHALL", "SYNC")
+				bytes -= server.Info("used_memory")
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(bytes/float64(len(keys)), "B/key")
+		})
+	}
+}
+
+func run(b *testing.B, nodes []*redistest.Server, capacity int, cells ...cell) {
+	for _, cell := range cells {
+		b.Run(fmt.Sprintf("keys=%d,callers=%d", cell.keys, cell.callers), func(parent *testing.B) {
+			keys := addresses(cell.keys)
+			for _, c := range contenders {
+				filled := false
+				parent.Run(c.name, func(b *testing.B) {
+					allow := c.start(b, nodes, capacity)
+					if !filled { // a million keys are left to arrive as new ones
+						for _, node := range nodes {
+							node.Do("FLUSHALL", "SYNC")
+						}
+						touch(b, allow, keys[:min(len(keys), 10_000)])
+						filled = true
+					}
+					measure(b, nodes, allow, keys, cell.callers, capacity == plenty)
+				})
+			}
+		})
+	}
+}
+
+func measure(b *testing.B, nodes []*redistest.Server, allow allowFunc, keys []string, callers int, want bool) {
+	redisCPU := func() (spent time.Duration) {
+		for _, node := range nodes {
+			spent += node.CPU()
+		}
+		return spent
+	}
+	latencies := make([][]time.Duration, callers)
+	var taken atomic.Int64
+	var running sync.WaitGroup
+	before := redisCPU()
+	b.ReportAllocs()
+	b.ResetTimer()
+	for caller := range callers {
+		running.Go(func() {
+			for left := int64(b.N) - taken.Add(latencySample); left > -latencySample; left = int64(b.N) - taken.Add(latencySample) {
+				start := time.Now()
+				for i := range min(left+latencySample, latencySample) {
+					if allowed, err := allow(keys[rand.IntN(len(keys))]); err != nil || allowed != want {
+						b.Errorf("got %v, %v; want %v", allowed, err, want)
+						return
+					}
+					if i == 0 {
+						latencies[caller] = append(latencies[caller], time.Since(start))
+					}
+				}
+			}
+		})
+	}
+	running.Wait()
+	b.StopTimer()
+
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "decisions/s")
+	b.ReportMetric(float64((redisCPU()-before).Nanoseconds())/1000/float64(b.N), "redis-µs/op")
+	if sorted := slices.Sorted(slices.Values(slices.Concat(latencies...))); len(sorted) > 0 {
+		b.ReportMetric(float64(sorted[len(sorted)*99/100].Nanoseconds())/1000, "p99-µs")
+	}
+}
+
+// touch makes one call for each key.
+func touch(b *testing.B, allow allowFunc, keys []string) {
+	var running sync.WaitGroup
+	for some := range slices.Chunk(keys, len(keys)/64+1) {
+		running.Go(func() {
+			for _, key := range some {
+				if allowed, err := allow(key); err != nil || !allowed {
+					b.Errorf("a first call got %v, %v", allowed, err)
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
+func addresses(n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = fmt.Sprintf("10.%d.%d.%d", i>>16, i>>8&255, i&255)
+	}
+	return keys
+}
