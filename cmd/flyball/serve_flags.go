@@ -20,7 +20,7 @@ type policyFlags struct {
 	PreserveHost   *bool    `group:"Gateway" field:"gateway.preserve_host" env:"PRESERVE_HOST" negatable:"" help:"Send the client's Host upstream. The default, except to https."`
 	Shed           *bool    `group:"Gateway" field:"gateway.shed" env:"SHED" help:"Find the upstream's capacity, and answer the excess with 503."`
 
-	Limit      string   `group:"Limit" field:"rules[0].limit" env:"LIMIT" placeholder:"RATE" help:"What each client may send, such as 100/min, 10/s or 1M/month."`
+	Limit      string   `group:"Limit" field:"rules[0].limit" env:"LIMIT" placeholder:"RATE" help:"What each client may send, such as 100/min, 10/s or 50k/month."`
 	Algorithm  string   `group:"Limit" field:"rules[0].algorithm" env:"ALGORITHM" placeholder:"NAME" predictor:"algorithm" help:"token_bucket (the default), leaky_bucket, fixed_window, sliding_counter or sliding_log."`
 	Burst      string   `group:"Limit" field:"rules[0].burst" env:"BURST" placeholder:"N" help:"What a token bucket admits at once. Default: the limit."`
 	Queue      string   `group:"Limit" field:"rules[0].queue" env:"QUEUE" placeholder:"N" help:"How many wait in a leaky bucket. Default: what drains in 30 s, at most the limit."`
@@ -28,9 +28,10 @@ type policyFlags struct {
 	PerAddress string   `group:"Limit" field:"rules[0].per_address" env:"PER_ADDRESS" placeholder:"N|off" help:"With a key that callers can invent, also limit each address to N times the limit. Default: 10."`
 	Headers    []string `group:"Limit" field:"headers" env:"HEADERS" placeholder:"DIALECT" help:"Further rate limit headers: ietf or x-ratelimit. Or none."`
 
-	Redis     string `group:"Store" field:"store.redis" env:"REDIS" placeholder:"URL" help:"Share the limit between instances, as in redis://127.0.0.1:6379."`
-	OnFailure string `group:"Store" field:"store.on_failure" env:"ON_FAILURE" placeholder:"MODE" help:"While Redis is away: local (the default), allow or deny."`
-	StateFile string `group:"Store" field:"store.file" env:"STATE_FILE" placeholder:"FILE|none" predictor:"file" help:"Without Redis, where a limit of a day or more outlasts a restart. Default: flyball.state."`
+	Redis        string `group:"Store" field:"store.redis" env:"REDIS" placeholder:"URL" help:"Share the limit between instances, as in redis://127.0.0.1:6379."`
+	RedisTimeout string `group:"Store" field:"store.timeout" env:"REDIS_TIMEOUT" placeholder:"TIME" help:"How long a request waits for Redis. Default: 100ms."`
+	OnFailure    string `group:"Store" field:"store.on_failure" env:"ON_FAILURE" placeholder:"MODE" help:"While Redis is away: local (the default), allow or deny."`
+	StateFile    string `group:"Store" field:"store.file" env:"STATE_FILE" placeholder:"FILE|none" predictor:"file" help:"Without Redis, where a limit of a day or more outlasts a restart. Default: flyball.state."`
 
 	Admin      string `group:"Admin" field:"admin.listen" env:"ADMIN" placeholder:"ADDR" help:"Serve the dashboard, metrics and health checks, as in 127.0.0.1:9090."`
 	AdminToken string `group:"Admin" field:"admin.token" env:"ADMIN_TOKEN" placeholder:"TOKEN" help:"Needed if that address is not loopback."`

@@ -3,6 +3,7 @@ package server
 import (
 	"net/http"
 
+	"github.com/flyball/flyball/internal/admin"
 	"github.com/flyball/flyball/internal/answer"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/gateway"
@@ -11,9 +12,10 @@ import (
 )
 
 func (s *Server) wireGateway(first *config.File) error {
-	if s.upstreams.Store(new(upstreams)); first.Gateway == nil {
+	if first.Gateway == nil {
 		return nil
 	}
+	s.upstreams.Store(new(upstreams))
 	s.watched = append(s.watched, upstreamAuthorities)
 	err := s.follow(first, func(file *config.File) (func(), error) {
 		next, err := newUpstreams(file, s.upstreams.Load(), s.Log)
@@ -63,15 +65,9 @@ func (s *Server) forwardOrShed(w http.ResponseWriter, r *http.Request, o *rules.
 		return
 	}
 	o.Unserved()
-}
-
-// shedStats sums over the current upstreams.
-func (s *Server) shedStats() (sum shed.Stats) {
-	for _, u := range s.upstreams.Load().byName {
-		stats := u.shedder.Stats()
-		sum = shed.Stats{Shed: sum.Shed + stats.Shed, Limit: sum.Limit + stats.Limit, InFlight: sum.InFlight + stats.InFlight, Waiting: sum.Waiting + stats.Waiting}
+	if s.recorder != nil {
+		admin.Observer{Recorder: s.recorder}.Shed(o)
 	}
-	return sum
 }
 
 func (u *upstream) forward(w http.ResponseWriter, r *http.Request, o *rules.Outcome) {
