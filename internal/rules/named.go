@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/bodykey"
 	"github.com/flyball/flyball/internal/clients"
 	"github.com/flyball/flyball/internal/config"
 )
@@ -161,7 +162,7 @@ func typedPart(kind config.KeyKind, value string) string {
 	case config.KeyPath:
 		value = strings.ToLower(strings.ToUpper(value))
 	case config.KeyBody:
-		value = strings.ToLower(strings.TrimSpace(value))
+		value = bodykey.Normalize(value)
 	}
 	return valuePart(value)
 }

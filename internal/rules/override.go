@@ -2,7 +2,6 @@ package rules
 
 import (
 	"crypto/sha256"
-	"encoding"
 	"encoding/json"
 	"fmt"
 
@@ -108,13 +107,8 @@ func readOverride(o core.Override) (stored storedOverride, err error) {
 
 // allowText makes limits from a rate or, for a concurrency rule, a number of places.
 func (r *rule) allowText(plan, text string) (*allowance, error) {
-	own := config.Allowance{Limit: new(config.Rate)}
-	var number encoding.TextUnmarshaler = own.Limit
-	if r.Concurrent != nil {
-		own = config.Allowance{Concurrent: new(config.Places)}
-		number = own.Concurrent
-	}
-	if err := number.UnmarshalText([]byte(text)); err != nil {
+	own, err := config.ParseAllowance(text)
+	if err != nil {
 		return nil, err
 	}
 	a, err := r.allow(plan, own)

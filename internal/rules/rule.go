@@ -10,7 +10,6 @@ import (
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/core"
 	"github.com/flyball/flyball/internal/route"
-	"github.com/flyball/flyball/internal/usage"
 )
 
 // A rule is a config.Rule made ready for requests.
@@ -23,7 +22,6 @@ type rule struct {
 	headers []headerCondition
 	byPlan  []allowance
 	ban     flyball.Limit
-	source  usage.Source
 }
 
 // An allowance is a rule's limits for one plan or client. The zero allowance is unlimited.
@@ -54,11 +52,6 @@ func (r *rule) compile(source *config.Rule, index int, plans []string) (err erro
 	slices.SortFunc(r.headers, func(a, b headerCondition) int { return strings.Compare(a.name, b.name) })
 	if r.Ban != nil {
 		r.ban = core.NewBan(r.Name, r.OnFailure)
-	}
-	if r.Settle != nil {
-		if r.source, err = usage.Parse(r.Settle.String()); err != nil {
-			return err
-		}
 	}
 	r.byPlan = make([]allowance, len(plans))
 	for i, plan := range plans {

@@ -32,7 +32,7 @@ type meter struct {
 func watch(w http.ResponseWriter, r *http.Request, o *Outcome) *watcher {
 	for i := range o.Met {
 		if o.Settles(i) && o.rule(i).Settle != nil {
-			o.rule(i).source.Prepare(r.Header)
+			o.rule(i).Settle.Prepare(r.Header)
 		}
 	}
 	return &watcher{ResponseWriter: w, ctx: r.Context(), outcome: o, upgrade: r.Header.Get("Upgrade") != ""}
@@ -51,7 +51,7 @@ func (w *watcher) start(status int) {
 	}
 	for i, met := range o.Met {
 		if met.Role == Main && o.Settles(i) && o.rule(i).Settle != nil {
-			w.meters = append(w.meters, meter{o.rule(i).source.Start(w.Header()), met.Rule})
+			w.meters = append(w.meters, meter{o.rule(i).Settle.Start(w.Header()), met.Rule})
 		}
 	}
 }

@@ -3,16 +3,19 @@ package live
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/clients"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/rules"
+	"github.com/flyball/flyball/redisstore"
 )
 
 // Options adjust Open. The zero value is for the flyball program.
@@ -35,6 +38,7 @@ type Policy struct {
 	stateFile  string // empty if there must be none
 	closeStore func() error
 	engine     atomic.Pointer[rules.Engine]
+	tried      atomic.Pointer[config.File] // the last one given to Apply
 
 	applying sync.Mutex
 	clients  *clients.Directory
@@ -56,8 +60,14 @@ func Open(file *config.File, options Options) (*Policy, error) {
 }
 
 func (p *Policy) openStore(file *config.File) error {
-	if file.Store.Redis != "" {
-		return errors.New("this build has no Redis store")
+	if s := file.Store; s.Redis != "" {
+		store, err := redisstore.Open(string(s.Redis), redisstore.Options{
+			Prefix: s.Prefix, Timeout: s.Timeout, OnFailure: s.OnFailure, Instances: s.Instances, Logger: p.options.Log,
+		})
+		if err == nil {
+			p.limiter, p.closeStore = flyball.New(flyball.Config{Store: store}), store.Close
+		}
+		return err
 	}
 	p.limiter = flyball.New(flyball.Config{MaxKeys: file.MaxKeys})
 	p.stateFile, p.closeStore = file.Store.File, p.limiter.Close
@@ -77,6 +87,7 @@ func (p *Policy) Limiter() *flyball.Limiter { return p.limiter }
 func (p *Policy) Apply(file *config.File) error {
 	p.applying.Lock()
 	defer p.applying.Unlock()
+	p.tried.Store(file)
 	directory, err := clients.Open(file, clients.Options{Previous: p.clients, Logger: p.options.Log})
 	if err != nil {
 		return err
@@ -94,6 +105,12 @@ func (p *Policy) Apply(file *config.File) error {
 	p.clients = directory
 	p.engine.Store(engine)
 	return nil
+}
+
+// Watch calls changed whenever a file that the policy was read from, since loaded, changes. It blocks until ctx ends.
+// A version that failed for want of a clients file is tried again when that appears.
+func (p *Policy) Watch(ctx context.Context, loaded time.Time, changed func()) {
+	config.Watch(ctx, loaded, func() []string { return append(p.Engine().File().Files(), p.tried.Load().Files()...) }, changed)
 }
 
 func (p *Policy) needsState(e *rules.Engine) bool {
