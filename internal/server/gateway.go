@@ -61,10 +61,12 @@ func (s *Server) serveAdmitted(w http.ResponseWriter, r *http.Request, o *rules.
 func (s *Server) forwardOrShed(w http.ResponseWriter, r *http.Request, o *rules.Outcome, u *upstream) {
 	var client shed.Client
 	client.Key, client.Rank = o.ShedClient()
-	if u.shedder.Serve(w, r, client, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { u.forward(w, r, o) })) {
+	refusal, isShed := u.shedder.Serve(w, r, client, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { u.forward(w, r, o) }))
+	if !isShed {
 		return
 	}
 	o.Unserved()
+	answerInstead(w, r, o, refusal)
 	if s.recorder != nil {
 		admin.Observer{Recorder: s.recorder}.Shed(o)
 	}

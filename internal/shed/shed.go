@@ -8,7 +8,6 @@
 package shed
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/http"
@@ -63,19 +62,18 @@ func (s *Shedder) Stats() Stats {
 	return stats
 }
 
-// Serve passes the request to next, or answers 503 and reports false. A request
-// counts only until its response begins, so a long stream holds no place.
-func (s *Shedder) Serve(w http.ResponseWriter, r *http.Request, client Client, next http.Handler) bool {
+// Serve passes the request to next, or sheds it, writes nothing, and returns the 503 to send.
+// A request counts only until its response begins, so a long stream holds no place.
+func (s *Shedder) Serve(w http.ResponseWriter, r *http.Request, client Client, next http.Handler) (refusal answer.Refusal, shed bool) {
 	t := s.admit(r.Context(), client)
 	if t == nil {
 		// Two values keep the refused from all coming back in the same second.
-		answer.Overloaded(time.Second<<rand.N(2)).Reply(w, r)
-		return false
+		return answer.Overloaded(time.Second << rand.N(2)), true
 	}
 	watched := answer.Watch(w, func(status int) { s.finish(t, outcomeOf(r.Context(), status)) })
 	defer watched.Finish()
 	next.ServeHTTP(watched, r)
-	return true
+	return answer.Refusal{}, false
 }
 
 type outcome uint8
@@ -162,109 +160,4 @@ func (s *Shedder) start(t *ticket, now time.Time) {
 	if t.verdict != nil {
 		t.verdict <- true
 	}
-}
-
-// advance ends a trial or an overload that is over, and gives the free places to those who wait.
-func (s *Shedder) advance(now time.Time) {
-	if s.queue == nil {
-		return
-	}
-	if s.trial != nil && s.trial.isOver(now) {
-		s.endTrial(now)
-	}
-	if s.trial == nil && s.overload != nil && s.queue.waiting <= 1 && now.Sub(s.overload.lastFull) > recoveryTime {
-		s.overload, s.watch.limited = nil, false
-	}
-	for s.queue.waiting > 0 && s.startNext(now) {
-	}
-	if s.trial == nil && s.overload == nil {
-		s.queue = nil
-	}
-}
-
-func (s *Shedder) endTrial(now time.Time) {
-	t := s.trial
-	usual := t.habit // if the trial did not help, this is how the upstream now is
-	if t.helped() {
-		usual = habit{t.samples.fastest.latency, t.samples.errorShare(), t.capacity()}
-		s.overload = newOverload(now, t)
-		s.queue.beFair(s.overload.latency)
-	}
-	s.trial, s.watch = nil, watch{usual: usual, seeded: true, limited: s.overload != nil}
-}
-
-// startNext reports false if there is no place.
-func (s *Shedder) startNext(now time.Time) bool {
-	switch {
-	case s.trial != nil:
-		if s.trial.inFlight == s.trial.limit {
-			return false
-		}
-		t := s.queue.pop()
-		t.trial = s.trial
-		s.trial.inFlight++
-		s.start(t, now)
-	case s.overload != nil:
-		permit, ok := s.overload.TryAcquirePermit()
-		if !ok {
-			s.overload.lastFull = now
-			return false
-		}
-		t := s.queue.pop()
-		t.overload, t.permit = s.overload, permit
-		s.holdPermit(t, s.overload.longestHold())
-		s.start(t, now)
-	default:
-		s.start(s.queue.pop(), now)
-	}
-	return true
-}
-
-// holdPermit has t's permit recorded and given back after d.
-func (s *Shedder) holdPermit(t *ticket, d time.Duration) {
-	t.expiry = time.AfterFunc(d, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if t.permit != nil {
-			t.permit.Record()
-			t.permit = nil
-			s.advance(time.Now())
-		}
-	})
-}
-
-func (s *Shedder) returnPermit(t *ticket, result outcome) {
-	t.expiry.Stop()
-	switch result {
-	case failed: // the limiter knows only latency, so to it a failure is a slow request
-		s.holdPermit(t, t.overload.penalty())
-		return
-	case abandoned:
-		t.permit.Drop()
-	default:
-		t.permit.Record()
-	}
-	t.permit = nil
-}
-
-func (s *Shedder) finish(t *ticket, result outcome) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := time.Now()
-	finished := sample{now.Sub(t.started), t.crowd, result}
-	s.inFlight--
-	if t.permit != nil {
-		s.returnPermit(t, result)
-	}
-	if t.account != nil && s.queue != nil {
-		s.queue.bill(t.account, finished.latency, now)
-	}
-	if t.trial != nil {
-		t.trial.observe(now, finished)
-	} else if s.trial == nil && t.overload == s.overload {
-		if a, alarmed := s.watch.observe(now, finished, s.inFlight); alarmed {
-			s.trial, s.queue = newTrial(now, a), cmp.Or(s.queue, newQueue(now))
-		}
-	}
-	s.advance(now)
 }

@@ -1,17 +1,10 @@
 package shed
 
-import (
-	"time"
-
-	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
-)
+import "time"
 
 const (
 	trialSamples = 24
 	longestTrial = 10 * time.Second
-	minPatience  = 250 * time.Millisecond
-	recoveryTime = 5 * time.Second // with a place for everyone, after which an overload is over
-	maxLimit     = 100_000
 )
 
 // A trial finds out whether an upstream does better with fewer requests in flight.
@@ -19,12 +12,12 @@ type trial struct {
 	alarm
 	limit, inFlight int
 	deadline        time.Time
-	drained         time.Time // when its first request came back, from behind the upstream's backlog
+	drained         time.Time // when its first request was served, from behind the upstream's backlog
 	samples         window    // of requests that started after that
 }
 
 func newTrial(now time.Time, a alarm) *trial {
-	limit := min(max(a.usual.inFlight, a.throughput*a.usual.fastest.Seconds()), a.throughput*a.fastest.Seconds()/4)
+	limit := max((float64(a.crowd)-a.usual.inFlight)/4, a.throughput*a.usual.fastest.Seconds(), fewInFlight)
 	if a.failing {
 		limit = a.throughput * a.mean.Seconds() / 2
 	}
@@ -34,13 +27,14 @@ func newTrial(now time.Time, a alarm) *trial {
 	return t
 }
 
-func (t *trial) size() int { return max(trialSamples, 2*t.limit) }
+func (t *trial) size() int { return max(trialSamples, t.limit) }
 
 func (t *trial) observe(now time.Time, s sample) {
 	t.inFlight--
-	if t.drained.IsZero() {
+	switch {
+	case t.drained.IsZero() && s.outcome == served:
 		t.drained = now
-	} else if !now.Add(-s.latency).Before(t.drained) {
+	case !t.drained.IsZero() && !now.Add(-s.latency).Before(t.drained):
 		t.samples.add(s, t.fastest)
 	}
 }
@@ -58,44 +52,3 @@ func (t *trial) helped() bool {
 
 // capacity is, by Little's law, the concurrency that gives the upstream's best throughput with nothing queued.
 func (t *trial) capacity() float64 { return t.throughput * t.samples.mean().Seconds() }
-
-// An overload is what follows a trial that helped.
-type overload struct {
-	adaptivelimiter.AdaptiveLimiter[struct{}]
-	latency         time.Duration // on average, with nothing queued
-	since, lastFull time.Time
-}
-
-func newOverload(now time.Time, t *trial) *overload {
-	// Noise can talk the limiter down for good, so it never goes below what was measured. If
-	// the upstream can no longer take even that, the watch raises another alarm.
-	least, quantile := 1.25*t.capacity(), 0.5
-	if t.failing {
-		least, quantile = t.capacity(), 0.98
-	}
-	floor := uint(min(max(int(least), t.limit), maxLimit))
-	limiter := adaptivelimiter.NewBuilder[struct{}]().
-		WithLimits(floor, maxLimit, floor).
-		WithRecentWindow(100*time.Millisecond, time.Second, 20).
-		WithRecentQuantile(quantile).
-		WithBaselineWindow(100).
-		Build()
-	return &overload{limiter, t.samples.mean(), now, now}
-}
-
-// patience is how long a request waits for a place.
-func (o *overload) patience() time.Duration { return max(minPatience, 2*o.latency) }
-
-// longestHold keeps long polls and slow uploads from holding places for ever.
-func (o *overload) longestHold() time.Duration { return 10 * o.patience() }
-
-// penalty is how much longer a failed request holds its place.
-func (o *overload) penalty() time.Duration { return 4 * o.latency }
-
-// isExpired does not count the time of the trial, when there were few places.
-func (o *overload) isExpired(t *ticket, now time.Time) bool {
-	return min(now.Sub(t.arrived), now.Sub(o.since)) >= o.patience()
-}
-
-// isCrowding reports whether a client has more requests waiting than could be served soon even if it were alone.
-func (o *overload) isCrowding(a *account) bool { return len(a.waiting) > 8*o.Limit() }

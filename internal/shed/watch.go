@@ -68,6 +68,7 @@ type alarm struct {
 	usual      habit
 	mean       time.Duration
 	throughput float64 // requests served a second
+	crowd      int     // requests in flight when the trouble began
 	failing    bool    // the sign was errors, not a queue
 }
 
@@ -79,8 +80,8 @@ type watch struct {
 	seeded  bool
 	limited bool // concurrency is capped, so it cannot rise to show a queue
 
-	suspects int    // windows in a row
-	suspect  window // their sum
+	suspect          window // the sum of the latest windows, all slow or failing
+	queued, failures int    // windows in a row
 }
 
 // observe takes a finished request, and reports whether the upstream now looks overloaded.
@@ -102,28 +103,35 @@ func (w *watch) observe(now time.Time, s sample, inFlight int) (alarm, bool) {
 
 	crowded := w.limited || current.inFlight > 2*max(w.usual.inFlight, fewInFlight)
 	if !w.isFailing(&last) && (!crowded || current.fastest <= w.usual.slow()) {
-		w.suspects, w.suspect = 0, window{}
+		w.suspect, w.queued, w.failures = window{}, 0, 0
 		return alarm{}, false
 	}
-	w.suspects++
 	w.suspect.merge(&last)
 	current.errorShare = w.suspect.errorShare()
 	throughput := float64(w.suspect.served) / now.Sub(w.suspect.start).Seconds()
-	queueing := w.isQueueing(last.fastest, throughput, inFlight)
-	failing := !queueing && w.isFailing(&w.suspect) && w.suspect.served > 0
-	return alarm{current, w.usual, w.suspect.mean(), throughput, failing}, w.suspects >= alarmWindows && (queueing || failing)
+	w.queued, w.failures = streak(w.queued, w.hasQueued(last.fastest, throughput)), streak(w.failures, w.isFailing(&last))
+	growing := current.fastest > w.suspect.fastest.latency*3/2 && inFlight >= last.fastest.crowd*9/10
+	queueing := w.queued >= alarmWindows && (growing || w.limited)
+	failing := !queueing && w.failures >= alarmWindows && w.suspect.served > 0
+	return alarm{current, w.usual, w.suspect.mean(), throughput, w.suspect.fastest.crowd, failing}, queueing || failing
+}
+
+func streak(length int, continues bool) int {
+	if continues {
+		return length + 1
+	}
+	return 0
 }
 
 func (w *watch) isFailing(recent *window) bool {
 	return recent.errorShare() > w.usual.errorShare+errorSlack
 }
 
-// isQueueing reports whether even the fastest request seems to have waited for the crowd before it,
-// and that wait is growing. Slow work that runs side by side shows the one or the other, but not both.
-func (w *watch) isQueueing(fastest sample, throughput float64, inFlight int) bool {
-	waited := fastest.latency > w.usual.slow() && 2*fastest.latency.Seconds()*throughput > float64(fastest.crowd)-w.usual.inFlight
-	growing := fastest.latency > w.suspect.fastest.latency*3/2 && inFlight >= fastest.crowd*9/10
-	return waited && (growing || w.limited)
+// hasQueued reports whether a request took about as long as serving the crowd before it would.
+// The fastest of slow requests that run side by side takes much less.
+func (w *watch) hasQueued(s sample, throughput float64) bool {
+	ahead, servedMeanwhile := float64(s.crowd)-w.usual.inFlight, s.latency.Seconds()*throughput
+	return s.latency > w.usual.slow() && (w.limited || servedMeanwhile > ahead/2)
 }
 
 func (w *watch) learn(current habit, elapsed time.Duration) {

@@ -1,0 +1,54 @@
+package shed
+
+import (
+	"time"
+
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
+)
+
+const (
+	minPatience  = 250 * time.Millisecond
+	recoveryTime = 5 * time.Second // with a place for everyone, after which an overload is over
+	maxLimit     = 100_000
+)
+
+// An overload is what follows a trial that helped.
+type overload struct {
+	adaptivelimiter.AdaptiveLimiter[struct{}]
+	latency         time.Duration // on average, with nothing queued
+	since, lastFull time.Time
+	restarted       time.Time // from the measured capacity
+}
+
+func newOverload(now time.Time, t *trial) *overload {
+	// Noise can talk the limiter down for good, so it never goes below what was measured.
+	least, quantile := 1.25*t.capacity(), 0.5
+	if t.failing {
+		least, quantile = t.capacity(), 0.98
+	}
+	floor := uint(min(max(int(least), t.limit), maxLimit))
+	limiter := adaptivelimiter.NewBuilder[struct{}]().
+		WithLimits(floor, maxLimit, floor).
+		WithRecentWindow(100*time.Millisecond, time.Second, 20).
+		WithRecentQuantile(quantile).
+		WithBaselineWindow(100).
+		Build()
+	return &overload{limiter, t.samples.mean(), now, now, now}
+}
+
+// patience is how long a request waits for a place.
+func (o *overload) patience() time.Duration { return max(minPatience, 2*o.latency) }
+
+// longestHold keeps long polls and slow uploads from holding places for ever.
+func (o *overload) longestHold() time.Duration { return 10 * o.patience() }
+
+// penalty is how much longer a failed request holds its place.
+func (o *overload) penalty() time.Duration { return 4 * o.latency }
+
+// isExpired does not count the time of the trial, when there were few places.
+func (o *overload) isExpired(t *ticket, now time.Time) bool {
+	return min(now.Sub(t.arrived), now.Sub(o.since)) >= o.patience()
+}
+
+// isCrowding reports whether a client has more requests waiting than could be served soon even if it were alone.
+func (o *overload) isCrowding(a *account) bool { return len(a.waiting) > 8*o.Limit() }
