@@ -14,6 +14,7 @@ import (
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/answer"
 	"github.com/flyball/flyball/internal/core"
+	"github.com/flyball/flyball/internal/keyed"
 )
 
 // Dialects selects rate limit headers. The zero value is RateLimit-Limit, -Remaining and -Reset.
@@ -51,10 +52,10 @@ type Options struct {
 
 // By returns middleware that charges each request 1 under limit, to its key.
 func By(lim *flyball.Limiter, limit flyball.Limit, key Key) func(http.Handler) http.Handler {
-	m, keyed := newMiddleware(lim, Options{}), key.bind([]flyball.Limit{limit})
+	m, limits := newMiddleware(lim, Options{}), keyed.NewLimits([]flyball.Limit{limit}, key.perAddress)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			m.serve(w, r, next, keyed.appendCharges(make([]flyball.Charge, 0, 2), r))
+			m.serve(w, r, next, key.appendCharges(make([]flyball.Charge, 0, 2), &limits, r))
 		})
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/flyball/flyball"
 )
 
 // IsGRPC reports whether r is a gRPC or gRPC-Web call.
@@ -39,6 +41,21 @@ func (f Refusal) GRPCCode() uint32 {
 		return 12 // UNIMPLEMENTED
 	}
 	return 13 // INTERNAL
+}
+
+// metadataNames are fieldNames as gRPC spells them.
+var metadataNames = func() (names [families][]string) {
+	for f := range families {
+		names[f] = strings.Fields(strings.ToLower(strings.Join(fieldNames[f], " ")))
+	}
+	return names
+}()
+
+// Metadata returns the headers of Set as gRPC metadata.
+func (ds Dialects) Metadata(d *flyball.Decision, charges []flyball.Charge, results []flyball.Result) map[string][]string {
+	md := map[string][]string{}
+	ds.setNamed(md, &metadataNames, d, charges, results)
+	return md
 }
 
 // SetGRPCRetry writes Retry-After, and the pushback that gRPC's own retries obey: -1 forbids them.

@@ -83,6 +83,10 @@ func (ds Dialects) Results(charges []flyball.Charge) []flyball.Result {
 
 // Set writes the rate limit headers for d to h, in place of any there. It writes none if no limit binds.
 func (ds Dialects) Set(h http.Header, d *flyball.Decision, charges []flyball.Charge, results []flyball.Result) {
+	ds.setNamed(h, &fieldNames, d, charges, results)
+}
+
+func (ds Dialects) setNamed(h http.Header, names *[families][]string, d *flyball.Decision, charges []flyball.Charge, results []flyball.Result) {
 	if d.Limit == (flyball.Limit{}) {
 		return
 	}
@@ -90,7 +94,7 @@ func (ds Dialects) Set(h http.Header, d *flyball.Decision, charges []flyball.Cha
 		if ds.has(f) {
 			values := new(fieldValues)
 			f.format(values, d, charges, results)
-			f.set(h, values)
+			values.put(h, names[f])
 		}
 	}
 }
@@ -107,10 +111,10 @@ func (f family) format(values *fieldValues, d *flyball.Decision, charges []flyba
 	}
 }
 
-// set shares values with h. Each slice is full, so a later Header.Add copies it.
-func (f family) set(h http.Header, values *fieldValues) {
-	for i, name := range fieldNames[f] {
-		h[name] = values[i : i+1 : i+1]
+// put shares v with h. Each slice is full, so a later Header.Add copies it.
+func (v *fieldValues) put(h http.Header, names []string) {
+	for i, name := range names {
+		h[name] = v[i : i+1 : i+1]
 	}
 }
 

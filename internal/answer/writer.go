@@ -45,7 +45,7 @@ func (ds Dialects) Wrap(w http.ResponseWriter, d *flyball.Decision, charges []fl
 			if len(h) > 0 && h[fieldNames[f][0]] != nil { // from a limiter further out
 				f.keepTighter(h, values)
 			} else {
-				f.set(h, values)
+				values.put(h, fieldNames[f])
 			}
 		}
 	}
@@ -100,12 +100,12 @@ func (f family) keepTighter(h http.Header, ours *fieldValues) {
 	}
 	if theirs, found := f.read(h); found {
 		own := http.Header{}
-		f.set(own, ours)
+		ours.put(own, fieldNames[f])
 		if q, _ := f.read(own); !q.tighter(theirs) {
 			return
 		}
 	}
-	f.set(h, ours)
+	ours.put(h, fieldNames[f])
 }
 
 // WriteHeader implements http.ResponseWriter.

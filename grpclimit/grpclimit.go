@@ -1,0 +1,122 @@
+// Package grpclimit limits a gRPC server with interceptors.
+//
+// Every limited call gets ratelimit-limit, -remaining and -reset in its header metadata. A refused call ends with
+// RESOURCE_EXHAUSTED, the details RetryInfo and QuotaFailure, and that metadata and retry-after in its trailer. A stream is
+// charged once, when it opens. A concurrency place is held until the handler returns or panics.
+package grpclimit
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/httplimit"
+	"github.com/flyball/flyball/internal/answer"
+)
+
+// Options configure the interceptors. Only Charges is required.
+type Options struct {
+	// Charges returns what a call must pay, all or nothing; with none it passes freely. The method reads
+	// like "/package.Service/Method". The slice is not changed or kept. [Key.Charges] makes such a function.
+	Charges func(ctx context.Context, method string) []flyball.Charge
+
+	// Skip lets a call pass with no charge and no metadata.
+	Skip func(ctx context.Context, method string) bool
+
+	// Headers selects the rate limit metadata.
+	Headers httplimit.Dialects
+
+	// OnRefused returns the error of a refused call, in place of the default.
+	OnRefused func(context.Context, flyball.Decision) error
+}
+
+// By returns the server options that charge each call, unary or streaming, 1 under limit, to its key.
+func By(lim *flyball.Limiter, limit flyball.Limit, key Key) []grpc.ServerOption {
+	options := Options{Charges: key.Charges(limit)}
+	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(Unary(lim, options)), grpc.ChainStreamInterceptor(Stream(lim, options))}
+}
+
+// Unary returns an interceptor for unary calls.
+func Unary(lim *flyball.Limiter, options Options) grpc.UnaryServerInterceptor {
+	options.mustBeValid(lim)
+	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+		d, err := options.admit(ctx, lim, info.FullMethod)
+		if err != nil {
+			return nil, err
+		}
+		defer answer.Release(ctx, lim, &d)
+		return handler(ctx, request)
+	}
+}
+
+// Stream returns an interceptor for streaming calls.
+func Stream(lim *flyball.Limiter, options Options) grpc.StreamServerInterceptor {
+	options.mustBeValid(lim)
+	return func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		ctx := stream.Context()
+		d, err := options.admit(ctx, lim, info.FullMethod)
+		if err != nil {
+			return err
+		}
+		defer answer.Release(ctx, lim, &d)
+		return handler(server, stream)
+	}
+}
+
+func (o *Options) mustBeValid(lim *flyball.Limiter) {
+	if lim == nil || o.Charges == nil {
+		panic("grpclimit: the Limiter or Options.Charges is nil")
+	}
+}
+
+// admit ignores failures to set metadata, which mean that the call has ended or its header has gone.
+func (o *Options) admit(ctx context.Context, lim *flyball.Limiter, method string) (flyball.Decision, error) {
+	if o.Skip != nil && o.Skip(ctx, method) {
+		return flyball.Decision{}, nil
+	}
+	charges := o.Charges(ctx, method)
+	results := o.Headers.Results(charges)
+	d, err := answer.Admit(ctx, nil, lim, charges, results)
+	var refusal answer.Refusal
+	switch {
+	case err != nil && errors.Is(err, ctx.Err()):
+		return d, status.FromContextError(err).Err()
+	case err != nil:
+		refusal = answer.FailedAndLogged(ctx, err)
+	case d.Allowed:
+		_ = grpc.SetHeader(ctx, o.Headers.Metadata(&d, charges, results))
+		return d, nil
+	default:
+		refusal = answer.Refused(&d)
+	}
+	// gRPC clients retry only a call that got no header, so a refusal says everything in its trailer.
+	trailer, retry := metadata.MD(o.Headers.Metadata(&d, charges, results)), http.Header{}
+	refusal.SetGRPCRetry(retry)
+	for name, values := range retry {
+		trailer[strings.ToLower(name)] = values
+	}
+	_ = grpc.SetTrailer(ctx, trailer)
+	if err == nil && o.OnRefused != nil {
+		if err = o.OnRefused(ctx, d); err != nil {
+			return d, err
+		}
+	}
+	return d, errorOf(refusal)
+}
+
+// errorOf decodes what the gateway would send, so that the two cannot differ.
+func errorOf(refusal answer.Refusal) error {
+	var decoded statuspb.Status
+	if err := proto.Unmarshal(refusal.GRPCStatus(), &decoded); err != nil {
+		return err
+	}
+	return status.ErrorProto(&decoded)
+}
