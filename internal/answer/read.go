@@ -1,8 +1,8 @@
 package answer
 
 import (
-	"iter"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -37,39 +37,43 @@ func (f family) read(h http.Header) (least Quota, found bool) {
 	if f == structured {
 		return readStructured(h[names[0]], h)
 	}
+	if len(h[names[0]]) == 0 {
+		return Quota{}, false
+	}
 	remaining, found := leadingNumber(h.Get(names[0]))
 	return Quota{int64(remaining), readReset(h.Get(names[2]), h)}, found
 }
 
+var (
+	quotedString   = regexp.MustCompile(`"([^"\\]|\\.)*"`)
+	draft7Keywords = strings.NewReplacer("remaining=", "r=", "reset=", "t=", ",", ";")
+)
+
 // readStructured reads draft 10's list, `"name";r=1;t=2, ...`, and draft 7's `limit=3, remaining=1, reset=2`.
 func readStructured(lines []string, h http.Header) (least Quota, found bool) {
-	var all []Quota
-	for name, value := range parameters(strings.Join(lines, ",")) {
-		n, ok := leadingNumber(value)
-		switch {
-		case !ok:
-		case name == "r" || name == "remaining":
-			all = append(all, Quota{Remaining: int64(n)})
-		case (name == "t" || name == "reset") && len(all) > 0:
-			all[len(all)-1].Reset = readReset(value, h)
-		}
+	if len(lines) == 0 {
+		return Quota{}, false
 	}
-	for _, q := range all {
-		if !found || q.tighter(least) {
+	list := quotedString.ReplaceAllString(strings.Join(lines, ","), "")
+	if strings.Contains(list, "remaining=") {
+		list = draft7Keywords.Replace(list)
+	}
+	for item := range strings.SplitSeq(list, ",") {
+		remaining, ok := leadingNumber(parameter(item, "r="))
+		if q := (Quota{int64(remaining), readReset(parameter(item, "t="), h)}); ok && (!found || q.tighter(least)) {
 			least, found = q, true
 		}
 	}
 	return least, found
 }
 
-func parameters(list string) iter.Seq2[string, string] {
-	return func(yield func(name, value string) bool) {
-		for part := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' || c == ';' }) {
-			if name, value, ok := strings.Cut(strings.TrimSpace(part), "="); ok && !yield(name, value) {
-				return
-			}
+func parameter(item, prefix string) string {
+	for part := range strings.SplitSeq(item, ";") {
+		if value, ok := strings.CutPrefix(strings.TrimSpace(part), prefix); ok {
+			return value
 		}
 	}
+	return ""
 }
 
 // ReadRetryAfter returns the wait that h's Retry-After asks for, in seconds or as a date.
@@ -79,7 +83,7 @@ func ReadRetryAfter(h http.Header) (time.Duration, bool) {
 		return duration(seconds), true
 	}
 	date, err := http.ParseTime(text)
-	return max(date.Sub(serverTime(h)), 0), err == nil
+	return min(max(date.Sub(serverTime(h)), 0), core.MaxDrain), err == nil
 }
 
 // readReset tells seconds from now, Unix seconds and Unix milliseconds apart by their size.

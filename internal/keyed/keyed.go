@@ -1,4 +1,4 @@
-// Package keyed holds what the keys of httplimit and grpclimit share. Its functions panic on bad constants.
+// Package keyed holds what the keys of httplimit and grpclimit share. A bad constant is a panic.
 package keyed
 
 import (
@@ -52,7 +52,11 @@ func NewLimits(limits []flyball.Limit, perAddress int64) Limits {
 	l := Limits{own: slices.Clone(limits)}
 	if perAddress != 0 {
 		for _, limit := range limits {
-			l.address = append(l.address, addressLimit(limit, perAddress))
+			scaled, err := AddressLimit(limit, perAddress)
+			if err != nil {
+				panic("flyball: PerAddress: " + err.Error())
+			}
+			l.address = append(l.address, scaled)
 		}
 	}
 	return l
@@ -75,17 +79,14 @@ func (l *Limits) Append(charges []flyball.Charge, key string, address func() str
 	return charges
 }
 
-// addressLimit is a ceiling, not a second queue, so a leaky bucket's is a token bucket.
-func addressLimit(limit flyball.Limit, times int64) flyball.Limit {
+// AddressLimit returns LIMIT/address, which is times as large as limit. It is
+// a ceiling, not a second queue, so a leaky bucket's is a token bucket.
+func AddressLimit(limit flyball.Limit, times int64) (flyball.Limit, error) {
 	scale := func(n int64) int64 { return min(limit.For("").Times(n).Times(times).Cost(), core.MaxAmount) }
 	spec := limit.Spec()
 	spec.Name, spec.Limit = spec.Name+"/address", scale(spec.Limit)
 	if core.DefOf(limit).Kind.IsBucket() {
 		spec.Algorithm, spec.Burst, spec.Queue = flyball.AlgorithmTokenBucket, scale(limit.Capacity()), 0
 	}
-	scaled, err := flyball.NewLimit(spec)
-	if err != nil {
-		panic("flyball: PerAddress: " + err.Error())
-	}
-	return scaled
+	return flyball.NewLimit(spec)
 }
