@@ -15,13 +15,14 @@ import (
 const root = "../.."
 
 var (
-	block    = regexp.MustCompile("(?ms)(?:<!-- from: (\\S+) -->\\s*)?^ *```(\\w*)\n(.*?)^ *```$")
-	link     = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]+))?\)`)
-	heading  = regexp.MustCompile(`(?m)^#+ (.+)$`)
-	variable = regexp.MustCompile(`\$\{(\w+)\}`)
-	gap      = regexp.MustCompile(`^(//|#) \.\.\.$`)
-	setUp    = regexp.MustCompile(`^(#|$|go |git |cd |scripts/|\.ci/|bench/|docker |goreleaser |sudo )`)
-	noAnchor = regexp.MustCompile(`[^\w -]`)
+	block     = regexp.MustCompile("(?ms)(?:<!-- from: (\\S+) -->\\s*)?^ *```(\\w*)\n(.*?)^ *```$")
+	link      = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]+))?\)`)
+	heading   = regexp.MustCompile(`(?m)^#+ (.+)$`)
+	variable  = regexp.MustCompile(`\$\{(\w+)\}`)
+	gap       = regexp.MustCompile(`^(//|#) \.\.\.$`)
+	setUp     = regexp.MustCompile(`^(#|$|go |git |cd |scripts/|\.ci/|bench/|docker |goreleaser |sudo )`)
+	scripting = regexp.MustCompile(`^(! )?exec | &(\w+&)?$`)
+	noAnchor  = regexp.MustCompile(`[^\w -]`)
 )
 
 func read(t *testing.T, path string) string {
@@ -44,11 +45,11 @@ func eachPage(t *testing.T, test func(t *testing.T, path, page string)) {
 	}
 }
 
-// lines drops indentation, alignment and blank lines, and a test script's "exec".
+// lines drops indentation, alignment and blank lines, and the "exec" and "&" of a test script.
 func lines(text string) (found []string) {
 	for line := range strings.Lines(text) {
 		if line = strings.Join(strings.Fields(line), " "); line != "" {
-			found = append(found, strings.TrimPrefix(strings.TrimPrefix(line, "! "), "exec "))
+			found = append(found, scripting.ReplaceAllString(line, ""))
 		}
 	}
 	return found
