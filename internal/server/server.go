@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -93,6 +94,7 @@ func (s *Server) warn(file *config.File) {
 
 // Run serves until ctx ends or a listener fails. It then lets requests finish, and saves the state.
 func (s *Server) Run(ctx context.Context) error {
+	defer runtime.KeepAlive(ballast())
 	var background sync.WaitGroup
 	lasting, stop := context.WithCancel(context.Background())
 	for _, run := range s.background {
