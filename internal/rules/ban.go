@@ -2,23 +2,77 @@ package rules
 
 import (
 	"context"
+	"hash/maphash"
+	"sync/atomic"
 	"time"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/core"
 )
 
+// banHints remembers, as a hash in a slot of its own choosing, which keys were lately found banned.
+type banHints struct {
+	seed  maphash.Seed
+	slots [1 << 14]atomic.Uint64
+}
+
+func (h *banHints) slot(rule int, key string) (slot *atomic.Uint64, sum uint64) {
+	sum = maphash.String(h.seed, key) + uint64(rule)
+	return &h.slots[sum%uint64(len(h.slots))], sum
+}
+
+// stillBanned refuses a key that was lately found banned by asking about that key alone, which a shared store
+// answers from memory. It could not do so for the whole request, whose other keys, such as a user name, are new each time.
+func (e *Engine) stillBanned(ctx context.Context, o *Outcome) bool {
+	for i := 0; e.banHints != nil && i < len(o.Met); i++ {
+		if o.Met[i].Role != Ban || o.rule(i).Shadow {
+			continue
+		}
+		slot, sum := e.banHints.slot(o.Met[i].Rule, o.Charges[i].Key)
+		if slot.Load() != sum {
+			continue
+		}
+		var results [2]flyball.Result
+		main := o.mainOfBan(i)
+		// Enforcing a cost of 0 charges nothing, but makes the call no peek.
+		d, err := e.limiter.Decide(ctx, flyball.Never, []flyball.Charge{o.Charges[main].As(flyball.Check), o.Charges[i].As(flyball.Enforce)}, results[:])
+		if err != nil || results[1].Fits || results[1].Unavailable {
+			slot.CompareAndSwap(sum, 0)
+			continue
+		}
+		o.leaveUnjudged()
+		o.Decision, o.Results[main], o.Results[i] = d, results[0], results[1]
+		return true
+	}
+	return false
+}
+
+// leaveUnjudged fills in the results of charges that a ban made it needless to ask about.
+func (o *Outcome) leaveUnjudged() {
+	o.unjudged = true
+	for i := range o.Results {
+		o.Results[i] = flyball.Result{Fits: true}
+	}
+}
+
+func (o *Outcome) mainOfBan(i int) int {
+	if o.Met[i-1].Role == Address {
+		return i - 2
+	}
+	return i - 1
+}
+
 // applyBan looks at the result of charge i, a ban's, and counts a strike if its rule refused.
 func (e *Engine) applyBan(ctx context.Context, o *Outcome, i int, mayStrike bool) {
-	main := i - 1
-	if o.Met[main].Role == Address {
-		main--
-	}
+	main := o.mainOfBan(i)
 	ban, own := o.Results[i], o.Results[main]
 	switch {
 	case ban.Unavailable:
 	case !ban.Fits:
-		o.markBanned(main, ban.RetryAfter)
+		if o.markBanned(main, ban.RetryAfter); e.banHints != nil {
+			slot, sum := e.banHints.slot(o.Met[i].Rule, o.Charges[i].Key)
+			slot.Store(sum)
+		}
 	case mayStrike && !own.Fits && !own.Degraded && !own.Unavailable: // a degraded refusal may be others' doing
 		left, err := e.strike(context.WithoutCancel(ctx), o.rule(main), o.Met[main].strikes, o.Charges[main].Key)
 		if e.complain("a refusal could not be counted towards a ban", err); left > 0 {

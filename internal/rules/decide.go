@@ -27,10 +27,14 @@ func (e *Engine) Decide(ctx context.Context, req *Request, o *Outcome) {
 	start := e.startClock(o)
 	if e.Match(ctx, req, o); o.Verdict == Admitted && len(o.Charges) > 0 {
 		var err error
-		if req.Door == Replay {
+		switch {
+		case e.stillBanned(ctx, o):
+		case req.Door == Replay:
 			o.Decision, err = e.limiter.Decide(ctx, flyball.Never, o.Charges, o.Results)
-		} else if o.Decision, err = answer.Admit(ctx, req.HTTP, e.limiter, o.Charges, o.Results); !start.IsZero() {
-			start = start.Add(o.Decision.Delay)
+		default:
+			if o.Decision, err = answer.Admit(ctx, req.HTTP, e.limiter, o.Charges, o.Results); !start.IsZero() {
+				start = start.Add(o.Decision.Delay)
+			}
 		}
 		e.conclude(ctx, o, err, true)
 	}
@@ -224,5 +228,9 @@ func (e *Engine) conclude(ctx context.Context, o *Outcome, err error, charged bo
 
 // SetHeaders writes the rate limit headers of o, in the policy's dialects.
 func (e *Engine) SetHeaders(h http.Header, o *Outcome) {
-	e.dialects.Set(h, &o.Decision, o.Charges, o.Results)
+	if o.unjudged {
+		e.dialects.Set(h, &o.Decision, nil, nil)
+	} else {
+		e.dialects.Set(h, &o.Decision, o.Charges, o.Results)
+	}
 }

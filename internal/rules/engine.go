@@ -5,6 +5,7 @@ package rules
 import (
 	"cmp"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -58,7 +59,8 @@ type Engine struct {
 	dialects  answer.Dialects
 	exposed   string
 
-	overridden sync.Map // overrideUse -> *allowance
+	banHints   *banHints // nil unless there are bans in a shared store
+	overridden sync.Map  // overrideUse -> *allowance
 	persisting sync.Once
 	complaints complaints
 }
@@ -89,7 +91,9 @@ func New(file *config.File, limiter *flyball.Limiter, options Options) (*Engine,
 		if err := r.compile(&file.Rules[i], i, e.plans); err != nil {
 			return nil, fmt.Errorf("rule %s: %w", r.Name, err)
 		}
-		e.byName[r.Name] = r
+		if e.byName[r.Name] = r; r.Ban != nil && e.banHints == nil && limiter.Store().Stats().Shared {
+			e.banHints = &banHints{seed: maphash.MakeSeed()}
+		}
 	}
 	e.index = newIndex(e.rules)
 	return e, nil

@@ -96,6 +96,7 @@ type Outcome struct {
 type passage struct {
 	preflight bool
 	guesses   bool // the response may correct some charge
+	unjudged  bool // only a ban was asked about
 	body      *bodykey.Body
 	bodyErr   error
 	overrides overrides

@@ -60,8 +60,8 @@ func (o *Outcome) checkBan(r *rule, key string) {
 // refuseBanned refuses for an operator's ban, without asking the store.
 func (o *Outcome) refuseBanned() {
 	o.Verdict, o.Decision = Refused, flyball.Decision{RetryAfter: o.bannedFor}
+	o.leaveUnjudged()
 	for i, met := range o.Met {
-		o.Results[i] = flyball.Result{Fits: true}
 		if r := o.rule(i); met.Role == Main && !r.Shadow && (o.bannedBy == nil || o.bannedBy == r) {
 			o.markBanned(i, o.bannedFor)
 		}
