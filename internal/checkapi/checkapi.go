@@ -3,11 +3,12 @@ package checkapi
 
 import (
 	_ "embed"
-	"encoding/json"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/answer"
@@ -52,16 +53,13 @@ func (a *API) Check(w http.ResponseWriter, r *http.Request) { a.judge(w, r, fals
 func (a *API) Peek(w http.ResponseWriter, r *http.Request) { a.judge(w, r, true) }
 
 func (a *API) judge(w http.ResponseWriter, r *http.Request, peek bool) {
-	var request struct {
-		Charges []rules.Named
-		Receipt bool
-	}
-	if !read(w, r, &request, &request.Charges) {
+	wantsReceipt, charges, ok := read[bool](w, r)
+	if !ok {
 		return
 	}
 	e, o := a.engine(), outcomePool.Get().(*rules.Outcome)
 	defer outcomePool.Put(o)
-	if err := e.Charge(r.Context(), request.Charges, peek, o); err != nil {
+	if err := e.Charge(r.Context(), charges, peek, o); err != nil {
 		badRequest(err).Write(w)
 		return
 	}
@@ -73,8 +71,8 @@ func (a *API) judge(w http.ResponseWriter, r *http.Request, peek bool) {
 	if !v.Allowed {
 		status = o.Refusal.Status
 		o.Refusal.SetRetryAfter(w.Header())
-	} else if !peek && (request.Receipt || anyGuess(e, request.Charges)) {
-		v.Receipt = new(a.vouchers.issue(r.Context(), newReceipt(request.Charges, o)))
+	} else if !peek && (wantsReceipt || anyGuess(e, charges)) {
+		v.Receipt = new(a.vouchers.issue(r.Context(), newReceipt(charges, o)))
 	}
 	e.SetHeaders(w.Header(), o)
 	write(w, status, v)
@@ -119,7 +117,7 @@ var jsonType = []string{"application/json"}
 func write[T any](w http.ResponseWriter, status int, body T) {
 	w.Header()["Content-Type"] = jsonType
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body)
+	_ = json.MarshalWrite(w, body)
 }
 
 func badRequest(cause error) answer.Refusal {

@@ -2,13 +2,14 @@ package checkapi
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"reflect"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/answer"
@@ -25,32 +26,39 @@ var tooLarge = answer.Refusal{
 	Status: http.StatusRequestEntityTooLarge, Code: "body_too_large", Message: fmt.Sprintf("the body is larger than %d bytes", MaxBody),
 }
 
-// read decodes the body into request, of which charges is a field. If it cannot, it answers and reports false.
-func read[T any](w http.ResponseWriter, r *http.Request, request *T, charges *[]rules.Named) bool {
-	err := decode(http.MaxBytesReader(w, r.Body, MaxBody), request)
+// A request is the body of any call. A check's receipt asks for one, and a settlement's is one.
+type request[R bool | string] struct {
+	Receipt R `json:"receipt"`
+	Charges []struct {
+		Rule string `json:"rule"`
+		Key  string `json:"key"`
+		Plan string `json:"plan"`
+		Cost *int64 `json:"cost"`
+	} `json:"charges"`
+}
+
+// read returns the parts of r's body. If it cannot, it answers and reports false.
+func read[R bool | string](w http.ResponseWriter, r *http.Request) (receipt R, charges []rules.Named, ok bool) {
+	var parsed request[R]
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
+	if err == nil {
+		err = json.Unmarshal(body, &parsed, json.RejectUnknownMembers(true))
+	}
 	switch _, isTooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case isTooLarge:
 		tooLarge.Write(w)
+	case len(body) == 0:
+		badRequest(errors.New(`the body is empty: send {"charges":[{"rule":"NAME","key":"KEY"}]}`)).Write(w)
 	case err != nil:
 		badRequest(explain(err)).Write(w)
-	case len(*charges) == 0 || len(*charges) > MaxCharges:
-		badRequest(fmt.Errorf("charges must list 1 to %d charges, not %d", MaxCharges, len(*charges))).Write(w)
+	case len(parsed.Charges) == 0 || len(parsed.Charges) > MaxCharges:
+		badRequest(fmt.Errorf("charges must list 1 to %d charges, not %d", MaxCharges, len(parsed.Charges))).Write(w)
 	default:
-		return true
+		for _, charge := range parsed.Charges {
+			charges = append(charges, rules.Named(charge))
+		}
 	}
-	return false
-}
-
-func decode[T any](body io.Reader, request *T) error {
-	decoder := json.NewDecoder(body)
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(request); err != nil {
-		return err
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return cmp.Or(err, errors.New("more follows the first object"))
-	}
-	return nil
+	return parsed.Receipt, charges, charges != nil
 }
 
 var kindWords = map[reflect.Kind]string{
@@ -59,11 +67,12 @@ var kindWords = map[reflect.Kind]string{
 
 // explain words a decoding error without Go's types, and without the value, which may be a key.
 func explain(err error) error {
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s must be %s", cmp.Or(strings.ToLower(mismatch.Field), "the body"), kindWords[mismatch.Type.Kind()])
+	mismatch, isJSON := errors.AsType[*json.SemanticError](err)
+	switch {
+	case !isJSON:
+		return fmt.Errorf("the body is not valid JSON: %.200s", strings.TrimPrefix(err.Error(), "jsontext: "))
+	case errors.Is(err, json.ErrUnknownName):
+		return fmt.Errorf("unknown field %.200s", mismatch.JSONPointer)
 	}
-	if errors.Is(err, io.EOF) {
-		return errors.New(`the body is empty: send {"charges":[{"rule":"NAME","key":"KEY"}]}`)
-	}
-	return fmt.Errorf("the body is not the JSON expected: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	return fmt.Errorf("%s must be %s", cmp.Or(string(mismatch.JSONPointer), "the body"), kindWords[mismatch.GoType.Kind()])
 }

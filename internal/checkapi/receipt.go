@@ -4,11 +4,12 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/core"
@@ -22,17 +23,17 @@ const receiptPrefix = "r1."
 // write one, but it counts only while the store holds a voucher for its exact text.
 type receipt struct {
 	Nonce    string  `json:"n"`
-	At       int64   `json:"t"`           // the store's time
-	Degraded bool    `json:"d,omitempty"` // the charges are not all in the keys' own state
-	Local    bool    `json:"l,omitempty"` // its voucher is in the process that issued it
-	Guesses  []guess `json:"g"`           // one for each charge of the check
+	At       int64   `json:"t"`          // the store's time
+	Degraded bool    `json:"d,omitzero"` // the charges are not all in the keys' own state
+	Local    bool    `json:"l,omitzero"` // its voucher is in the process that issued it
+	Guesses  []guess `json:"g"`          // one for each charge of the check
 }
 
 type guess struct {
 	Owner string `json:"o"` // see receipt.owner
-	Plan  string `json:"p,omitempty"`
-	State uint32 `json:"s,omitempty"` // see stateOf; 0 if nothing was charged
-	Cost  int64  `json:"c,omitempty"`
+	Plan  string `json:"p,omitzero"`
+	State uint32 `json:"s,omitzero"` // see stateOf; 0 if nothing was charged
+	Cost  int64  `json:"c,omitzero"`
 }
 
 func newReceipt(charges []rules.Named, o *rules.Outcome) receipt {

@@ -29,25 +29,22 @@ type correction struct {
 
 // Settle corrects a check's charges to their actual costs. Bad input leaves the receipt open.
 func (a *API) Settle(w http.ResponseWriter, r *http.Request) {
-	var request struct {
-		Receipt string
-		Charges []rules.Named
-	}
-	if !read(w, r, &request, &request.Charges) {
+	text, actuals, ok := read[string](w, r)
+	if !ok {
 		return
 	}
 	e := a.engine()
 	var corrections []correction
-	receipt, err := parseReceipt(request.Receipt)
+	receipt, err := parseReceipt(text)
 	if err == nil {
-		corrections, err = receipt.corrections(e, request.Charges)
+		corrections, err = receipt.corrections(e, actuals)
 	}
 	if err != nil {
 		badRequest(err).Write(w)
 		return
 	}
 	ctx := context.WithoutCancel(r.Context())
-	err = a.vouchers.redeem(ctx, request.Receipt, receipt.Local)
+	err = a.vouchers.redeem(ctx, text, receipt.Local)
 	for _, c := range corrections {
 		if err == nil {
 			err = e.Limiter().Settle(ctx, c.decision, c.guess, c.actual)

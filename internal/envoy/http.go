@@ -9,7 +9,6 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protojson"
 )
 
 var jsonType = []string{"application/json"}
@@ -21,17 +20,17 @@ func (s *Service) ServeJSON(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, fmt.Sprintf("the body is larger than %d bytes", MaxRequestSize), http.StatusRequestEntityTooLarge)
 		return
 	}
-	var request rls.RateLimitRequest
+	var request *rls.RateLimitRequest
 	if err == nil {
-		err = protojson.Unmarshal(body, &request)
+		request, err = parseRequest(body)
 	}
 	if err != nil {
 		http.Error(w, "the body is not a RateLimitRequest: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	response, unavailable, err := s.answer(r.Context(), &request)
+	response, unavailable, err := s.answer(r.Context(), request)
 	if err == nil {
-		body, err = protojson.MarshalOptions{}.MarshalAppend(body[:0], response)
+		body, err = formatResponse(response)
 	}
 	switch failure := status.Convert(err); {
 	case failure.Code() == codes.InvalidArgument:
