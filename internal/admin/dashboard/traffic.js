@@ -35,7 +35,7 @@ function showChart(series, view) {
   note.hidden = outcomes.some(([outcome]) => sum(series[outcome]));
   if (series.step > 1 && series.allowed.length < 2) render(note, `The hour is drawn in steps of ${series.step} seconds. The first are on their way.`);
   else if (view.rule) render(note, "No request has met this rule lately. ", el("code", {}, "flyball explain"), " shows which rules a request meets.");
-  else render(note, "No requests yet. Send one through flyball and it shows here within a second.");
+  else render(note, "No requests lately. Send one through flyball and it shows here within a second.");
 }
 
 function showRules(minute, view) {
@@ -53,6 +53,7 @@ function showRules(minute, view) {
       el("span", { class: `number ${refusals ? `toned ${tone}` : "muted"}` }, count(refusals)));
   };
   if (!minute.rules.length) return render(byId("rule-list"), empty("The policy has no rules, so nothing is limited."));
+  byId("rule-list").classList.toggle("few", minute.rules.length <= 3);
   render(byId("rule-list"),
     el("div", { class: "row rule heading", "aria-hidden": true },
       el("span", {}, "Rule"), el("span", {}), el("span", { class: "number" }, "Allowed"), el("span", { class: "number" }, "Refused")),
