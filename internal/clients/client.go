@@ -3,8 +3,7 @@
 package clients
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"encoding/json"
 	"maps"
 	"strconv"
 	"strings"
@@ -85,14 +84,13 @@ func (c Client) Claim(name string) string {
 		return value
 	case bool:
 		return strconv.FormatBool(value)
-	case interface{ String() string }: // json.Number
+	case json.Number:
 		return value.String()
 	}
 	return ""
 }
 
+const fingerprintDigits = 8
+
 // Fingerprint stands for a secret in a page or log: the first 8 digits of its key_sha256.
-func Fingerprint(secret string) string {
-	hash := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(hash[:4])
-}
+func Fingerprint(secret string) string { return hashOf(secret).String()[:fingerprintDigits] }

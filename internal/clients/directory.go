@@ -1,13 +1,23 @@
 package clients
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/flyball/flyball/internal/config"
+)
+
+const (
+	maxKeyBytes    = 4096
+	maxCredentials = 4 // values of one header that are tried
 )
 
 // Options adjust Open. The zero value is ready to use.
@@ -19,22 +29,156 @@ type Options struct {
 }
 
 // A Directory knows the clients of one policy. It is safe for concurrent use, and needs no closing.
-type Directory struct{}
-
-// Open reads the files that a validated policy's clients come from. It contacts no URL.
-func Open(policy *config.File, _ Options) (*Directory, error) {
-	if policy.Clients.Any() {
-		return nil, errors.New("client sources are not supported yet")
-	}
-	return &Directory{}, nil
+type Directory struct {
+	id      uint64
+	policy  *config.File
+	options Options
+	file    *file
+	lookup  *lookup // nil without one, and offline
+	tokens  *tokens // nil without them
+	unfit   nag
 }
 
-// Identify returns the sender of a request with these headers, or Anonymous. addrKey is the key of its
-// address. It waits only when it has to ask the lookup or JWKS URL.
-func (d *Directory) Identify(context.Context, http.Header, string) Client { return Anonymous }
+var directories atomic.Uint64
 
-// ByName finds a client in the file, or one whose key or token is cached.
-func (d *Directory) ByName(string) (Client, bool) { return Anonymous, false }
+// Open reads the files that a validated policy's clients come from. It contacts no URL.
+func Open(policy *config.File, options Options) (*Directory, error) {
+	previous := cmp.Or(options.Previous, &Directory{file: &file{}})
+	options.Previous, options.Logger = nil, cmp.Or(options.Logger, slog.Default())
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	d := &Directory{id: directories.Add(1), policy: policy, options: options, file: &file{}}
+	var fileErr, tokensErr error
+	if policy.Clients.File != "" {
+		d.file, fileErr = openFile(policy, previous.file)
+	}
+	if settings := policy.Clients.JWT; settings != nil {
+		d.tokens, tokensErr = openTokens(*settings, options, previous.tokens)
+	}
+	if err := errors.Join(fileErr, tokensErr); err != nil {
+		return nil, err
+	}
+	if settings := policy.Clients.Lookup; settings != nil && !options.Offline {
+		if d.lookup = previous.lookup; d.lookup == nil || !reflect.DeepEqual(d.lookup.settings, *settings) {
+			d.lookup = newLookup(*settings, options)
+		}
+	}
+	return d, nil
+}
+
+// Len returns how many clients the file has.
+func (d *Directory) Len() int { return len(d.file.records) }
+
+// Identify returns the sender of a request with these headers, or Anonymous: the owner of its API key,
+// or else the subject of its bearer token. addrKey is the key of its resolved address. It waits only
+// when it has to ask the lookup or JWKS URL.
+func (d *Directory) Identify(ctx context.Context, header http.Header, addrKey string) Client {
+	keyHeader := d.policy.Clients.Header
+	if d.Len() > 0 || d.lookup != nil {
+		for _, key := range firstFew(header[string(keyHeader)]) {
+			if keyHeader == config.Bearer {
+				key = withoutBearer(key)
+			}
+			if client, ok := d.byKey(ctx, key, cmp.Or(addrKey, "unknown")); ok {
+				return client
+			}
+		}
+	}
+	if d.tokens != nil {
+		for _, value := range firstFew(header[string(config.Bearer)]) {
+			if client, ok := d.byToken(ctx, withoutBearer(value)); ok {
+				return client
+			}
+		}
+	}
+	return Anonymous
+}
+
+func firstFew(values []string) []string { return values[:min(len(values), maxCredentials)] }
+
+// withoutBearer also takes a credential that has no scheme before it, as some APIs do.
+func withoutBearer(value string) string {
+	const scheme = "bearer"
+	if len(value) > len(scheme) && value[len(scheme)] <= ' ' && strings.EqualFold(value[:len(scheme)], scheme) {
+		return strings.TrimSpace(value[len(scheme):])
+	}
+	return value
+}
+
+func (d *Directory) byKey(ctx context.Context, key, addrKey string) (Client, bool) {
+	if key == "" || len(key) > maxKeyBytes {
+		return Anonymous, false
+	}
+	hash := hashOf(key)
+	if client, ok := d.file.find(d.file.byKey, digestOf(hash)); ok {
+		return client, true
+	}
+	if d.lookup == nil || d.tokens != nil && isToken(key) && d.policy.Clients.Header == config.Bearer {
+		return Anonymous, false
+	}
+	return d.clientOf(d.lookup.find(ctx, hash, addrKey))
+}
+
+func (d *Directory) byToken(ctx context.Context, token string) (Client, bool) {
+	if d.tokens == nil || !isToken(token) {
+		return Anonymous, false
+	}
+	return d.clientOf(d.tokens.find(ctx, token))
+}
 
 // ByKey finds the owner of an API key or token for an operator, whose misses are not limited.
-func (d *Directory) ByKey(context.Context, string) (Client, bool) { return Anonymous, false }
+func (d *Directory) ByKey(ctx context.Context, key string) (Client, bool) {
+	if client, ok := d.byKey(ctx, key, ""); ok {
+		return client, true
+	}
+	return d.byToken(ctx, key)
+}
+
+// ByName finds a client in the file, or else one whose key or token is cached.
+func (d *Directory) ByName(name string) (Client, bool) {
+	key := digestOf(hashOf(name))
+	if client, ok := d.file.find(d.file.byName, key); ok {
+		return client, true
+	}
+	var a *answer
+	if d.lookup != nil {
+		a = d.lookup.known.byName.get(key)
+	}
+	if a == nil && d.tokens != nil {
+		a = d.tokens.known.byName.get(key)
+	}
+	return d.clientOf(a)
+}
+
+// clientOf reads a, which may be nil, under this directory's policy.
+func (d *Directory) clientOf(a *answer) (Client, bool) {
+	if a == nil {
+		return Anonymous, false
+	}
+	b := a.bound.Load()
+	if b == nil || b.directory != d.id {
+		b = &binding{d.id, d.bind(a)}
+		a.bound.Store(b)
+	}
+	return b.client, true
+}
+
+// bind gives a token's subject what the file says of that name, but for a plan that the token names.
+func (d *Directory) bind(a *answer) Client {
+	client := Client{Name: a.entry.Name, attrs: a.entry.Attrs, claims: a.claims}
+	limits, plan := a.entry.Limits, a.entry.Plan
+	if listed, ok := d.file.find(d.file.byName, digestOf(hashOf(client.Name))); ok && a.claims != nil {
+		client.packed, limits, plan = listed.packed, listed.Limits, cmp.Or(plan, listed.Plan)
+	}
+	var faults []error
+	client.Plan, _ = d.policy.PlanNamed(plan)
+	client.Limits, faults = d.policy.OwnLimits(client.Plan, limits)
+	if !slices.Contains(d.policy.Plans, client.Plan) {
+		faults = append(faults, d.policy.CheckPlan(client.Plan))
+	}
+	if err := errors.Join(faults...); err != nil {
+		d.unfit.warn(&d.options, "a client's plan or limits do not fit the policy, so it gets the default numbers, or else those of anonymous", "client", client.Name, "error", err)
+	}
+	return client
+}

@@ -25,6 +25,8 @@ type Lookup struct {
 	TTL     time.Duration `yaml:"ttl" doc:"How long an answer is fresh. Default: 1m."`
 	Timeout time.Duration `yaml:"timeout" doc:"How long a call may take. Default: 1s."`
 	Misses  *Rate         `yaml:"misses" doc:"How many unknown keys one address may have looked up. Default: 20/min."`
+
+	TotalMisses *Rate `yaml:"total_misses" doc:"How many unknown keys all addresses together may have looked up. Default: 100/s."`
 }
 
 // JWT says which tokens are believed. Exactly one of JWKSURL, KeyFile and Secret is set.
@@ -71,8 +73,11 @@ func (l *Lookup) validate(p place) {
 	checkHTTPURL(p.at("url"), l.URL)
 	l.TTL, l.Timeout = cmp.Or(l.TTL, time.Minute), cmp.Or(l.Timeout, time.Second)
 	l.Misses = cmp.Or(l.Misses, &Rate{Count: 20, Period: time.Minute})
-	if l.Misses.Count == 0 && !l.Misses.Unlimited {
-		p.at("misses").errorf("cannot be 0, or no key would ever be looked up")
+	l.TotalMisses = cmp.Or(l.TotalMisses, &Rate{Count: 100, Period: time.Second})
+	for field, rate := range map[string]*Rate{"misses": l.Misses, "total_misses": l.TotalMisses} {
+		if rate.Count == 0 && !rate.Unlimited {
+			p.at(field).errorf("cannot be 0, or no key would ever be looked up")
+		}
 	}
 }
 

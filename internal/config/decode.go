@@ -62,7 +62,7 @@ func (d *decoder) value(p place, v reflect.Value) {
 // itemsOf returns the items of a list, or a lone value as the only one.
 func itemsOf(p place) []place {
 	if p.node.Kind != yaml.SequenceNode {
-		return []place{p.index(0)}
+		return []place{p}
 	}
 	items := make([]place, len(p.node.Content))
 	for i := range items {
@@ -144,7 +144,7 @@ func (d *decoder) fields(p place, v reflect.Value) {
 			d.fail(entry, "is given twice, first on line %d", lines[i])
 			continue
 		}
-		lines[i] = entry.line
+		lines[i] = max(entry.line, 1)
 		d.field(entry, fields[i], v.FieldByIndex(fields[i].index))
 	}
 	for i, f := range fields {

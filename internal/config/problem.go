@@ -89,10 +89,13 @@ func (p place) child(field string, node *yaml.Node, line int) place {
 	return place{p.report, field, node, line}
 }
 
-// index returns the place of a list's item.
+// index returns the place of a list's item, which is p itself where a lone value stands for the list.
 func (p place) index(i int) place {
+	if p.node != nil && p.node.Kind != yaml.SequenceNode {
+		return p
+	}
 	item := place{p.report, p.field + "[" + strconv.Itoa(i) + "]", p.node, p.line}
-	if p.node != nil && p.node.Kind == yaml.SequenceNode && i < len(p.node.Content) {
+	if p.node != nil && i < len(p.node.Content) {
 		item.node, item.line = p.node.Content[i], p.node.Content[i].Line
 	}
 	return item

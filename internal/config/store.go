@@ -1,7 +1,9 @@
 package config
 
 import (
+	"net/url"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +13,8 @@ import (
 
 // DefaultStateFile is in the working directory.
 const DefaultStateFile = "flyball.state"
+
+var redisSchemes = []string{"redis", "rediss", "valkey", "valkeys", "unix"}
 
 // Store says where counts are kept. Once validated, exactly one of Redis, File and Memory is set.
 type Store struct {
@@ -38,8 +42,8 @@ func (s *Store) validate(p place) {
 		if s.File != "" || s.Memory {
 			p.at("file").errorf("does not go with redis, which keeps everything itself: remove one")
 		}
-		if !strings.Contains(string(s.Redis), "://") {
-			p.at("redis").errorf("needs a URL, such as redis://127.0.0.1:6379")
+		if u, err := url.Parse(strings.TrimSpace(string(s.Redis))); err != nil || !slices.Contains(redisSchemes, u.Scheme) || u.Opaque != "" {
+			p.at("redis").errorf("needs a URL such as redis://127.0.0.1:6379, or rediss:// for TLS, with any punctuation in its password percent-encoded")
 		}
 		return
 	}

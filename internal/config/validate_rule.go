@@ -34,6 +34,22 @@ func (f *File) validateRules(p place) {
 		}
 		f.validateRule(at, r)
 	}
+	f.validateCharges(p)
+}
+
+// validateCharges counts what the rules without conditions would charge to every request.
+func (f *File) validateCharges(p place) {
+	charges := map[Layer]int{}
+	for i := range f.Rules {
+		r := &f.Rules[i]
+		if r.Shadow || r.Match != nil || r.When.Plans != nil || r.When.Headers != nil {
+			continue
+		}
+		if charges[r.At] += trues(true, r.PerAddress > 0, r.Ban != nil); charges[r.At] > flyball.MaxCharges {
+			p.index(i).errorf("with this rule every request meets over %d limits, counting per_address and ban: give rules a match", flyball.MaxCharges)
+			return
+		}
+	}
 }
 
 func (f *File) validateRule(p place, r *Rule) {

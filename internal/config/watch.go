@@ -36,7 +36,7 @@ func Watch(ctx context.Context, loaded time.Time, paths func() []string, changed
 		for _, path := range paths() {
 			current[path] = scan(path)
 			if before, watched := seen[path]; watched {
-				differs = differs || !maps.EqualFunc(before, current[path], SameFile)
+				differs = differs || !maps.EqualFunc(before, current[path], unchanged)
 			} else {
 				differs = differs || current[path].writtenBetween(loaded, now)
 			}
@@ -59,8 +59,7 @@ func Watch(ctx context.Context, loaded time.Time, paths func() []string, changed
 	}
 }
 
-// SameFile reports whether two results of stat are of one file, which has not changed in between.
-func SameFile(a, b os.FileInfo) bool {
+func unchanged(a, b os.FileInfo) bool {
 	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 }
 
@@ -97,7 +96,11 @@ func (t tree) add(path string, parents []os.FileInfo) {
 
 func (t tree) writtenBetween(from, to time.Time) bool {
 	for _, info := range t {
-		if info.ModTime().After(from) && !info.ModTime().After(to) {
+		lag := 20 * time.Millisecond // files are stamped by a coarser clock than ours
+		if info.ModTime().Nanosecond() == 0 {
+			lag = 2 * time.Second
+		}
+		if info.ModTime().After(from.Add(-lag)) && !info.ModTime().After(to) {
 			return true
 		}
 	}

@@ -145,4 +145,3 @@ func (c *Count) Keeps(status int, header http.Header) bool {
 	return slices.Contains(c.Statuses, status) ||
 		slices.ContainsFunc(c.Headers, func(name HeaderName) bool { return len(header[string(name)]) > 0 })
 }
-

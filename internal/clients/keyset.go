@@ -1,0 +1,150 @@
+package clients
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/MicahParks/jwkset"
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/flyball/flyball"
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	maxKeySetBytes = 1 << 20
+	maxKeysTried   = 8 // for one token
+	jwksTimeout    = 3 * time.Second
+	jwksFreshFor   = 5 * time.Minute
+)
+
+// A keySet is the keys that sign tokens. It never changes.
+type keySet struct {
+	source []byte
+	keys   []signer
+}
+
+type signer struct {
+	id, algorithm string // empty means any
+	key           jwt.VerificationKey
+}
+
+// candidates returns the keys that may have signed token.
+func (s *keySet) candidates(token *jwt.Token) (found jwt.VerificationKeySet) {
+	id, _ := token.Header["kid"].(string)
+	for _, signer := range s.keys {
+		if len(found.Keys) < maxKeysTried && (id == "" || signer.id == "" || signer.id == id) &&
+			(signer.algorithm == "" || signer.algorithm == token.Method.Alg()) {
+			found.Keys = append(found.Keys, signer.key)
+		}
+	}
+	return found
+}
+
+// parseJWKS leaves out keys that are secret, for encryption, or of an unknown kind.
+func parseJWKS(data []byte) (*keySet, error) {
+	var published jwkset.JWKSMarshal
+	if err := json.Unmarshal(data, &published); err != nil {
+		return nil, fmt.Errorf("not a JWKS: %w", err)
+	}
+	set := &keySet{source: data}
+	for _, written := range published.Keys {
+		jwk, err := jwkset.NewJWKFromMarshal(written, jwkset.JWKMarshalOptions{}, jwkset.JWKValidateOptions{SkipAll: true})
+		if err == nil && written.KTY != jwkset.KtyOct && written.USE != jwkset.UseEnc {
+			set.keys = append(set.keys, signer{written.KID, written.ALG.String(), jwk.Key()})
+		}
+	}
+	if len(set.keys) == 0 {
+		return nil, errors.New("the JWKS has no public signing key")
+	}
+	return set, nil
+}
+
+// parseKeyFile reads a JWKS, or public keys and certificates as PEM.
+func parseKeyFile(data []byte) (*keySet, error) {
+	if data = bytes.TrimLeft(data, "\ufeff \t\r\n"); bytes.HasPrefix(data, []byte("{")) {
+		return parseJWKS(data)
+	}
+	set := &keySet{source: data}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		key, err := publicKeyOf(block)
+		if err != nil {
+			return nil, err
+		}
+		set.keys = append(set.keys, signer{key: key})
+	}
+	if len(set.keys) == 0 {
+		return nil, errors.New("it holds neither PEM nor a JWKS")
+	}
+	return set, nil
+}
+
+func publicKeyOf(block *pem.Block) (jwt.VerificationKey, error) {
+	switch block.Type {
+	case "PUBLIC KEY":
+		return x509.ParsePKIXPublicKey(block.Bytes)
+	case "RSA PUBLIC KEY":
+		return x509.ParsePKCS1PublicKey(block.Bytes)
+	case "CERTIFICATE":
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		return certificate.PublicKey, nil
+	}
+	return nil, fmt.Errorf("it holds a %s: give only public keys or certificates", block.Type)
+}
+
+// jwksFetches holds however many tokens name unknown keys.
+var jwksFetches = flyball.TokenBucket("jwks", 1, 10*time.Second, 3)
+
+// A jwks follows the keys at a URL, when tokens call for them. It keeps the last good ones.
+type jwks struct {
+	url     string
+	now     func() time.Time
+	current *atomic.Pointer[keySet]
+
+	due     atomic.Int64 // Unix nanoseconds of the next refresh
+	fetches singleflight.Group
+	limiter *flyball.Limiter
+	health  health
+}
+
+// refreshIfDue does not wait.
+func (j *jwks) refreshIfDue(now time.Time) {
+	if due := j.due.Load(); due != 0 && now.UnixNano() >= due && j.due.CompareAndSwap(due, now.Add(time.Minute).UnixNano()) {
+		j.fetches.DoChan("", j.fetch)
+	}
+}
+
+func (j *jwks) refresh(ctx context.Context) {
+	select {
+	case <-j.fetches.DoChan("", j.fetch):
+	case <-ctx.Done():
+	}
+}
+
+func (j *jwks) fetch() (any, error) {
+	if d, _ := j.limiter.Allow(context.Background(), jwksFetches.For("")); !d.Allowed {
+		return nil, nil
+	}
+	data, err := get(j.url, "", jwksTimeout, maxKeySetBytes)
+	var set *keySet
+	if err == nil {
+		set, err = parseJWKS(data)
+	}
+	if j.health.note(err); err != nil {
+		return nil, nil
+	}
+	if !bytes.Equal(set.source, j.current.Load().source) {
+		j.current.Store(set)
+	}
+	j.due.Store(j.now().Add(jwksFreshFor).UnixNano())
+	return nil, nil
+}
