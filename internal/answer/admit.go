@@ -19,6 +19,9 @@ const MaxWaiters = 10_000
 // maxReadAhead is the most of a waiting request's body that is held in memory.
 const maxReadAhead = 32 << 10
 
+// shortestSleep is less than any timer overshoots by, so a shorter delay is better not waited for.
+const shortestSleep = 20 * time.Microsecond
+
 var waiters atomic.Int64
 
 // Admit decides a request and, if a leaky bucket queues it, waits for its turn. A request that would wait past
@@ -44,7 +47,7 @@ func admitQueued(ctx context.Context, r *http.Request, lim *flyball.Limiter, cha
 	}
 	defer waiters.Add(-1)
 	d, err := lim.Decide(ctx, patience, charges, results)
-	if err != nil || d.Delay == 0 {
+	if err != nil || d.Delay < shortestSleep {
 		return d, err
 	}
 	if r != nil && r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength < maxReadAhead && r.Body != nil {

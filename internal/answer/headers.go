@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/flyball/flyball"
@@ -118,14 +119,26 @@ func (v *fieldValues) put(h http.Header, names []string) {
 	}
 }
 
-// setNumbers allocates one string for all three.
 func (v *fieldValues) setNumbers(remaining, limit, reset int64) {
-	b := strconv.AppendInt(make([]byte, 0, 64), remaining, 10)
-	first := len(b)
-	b = strconv.AppendInt(b, limit, 10)
-	second := len(b)
-	text := string(strconv.AppendInt(b, reset, 10))
-	v[0], v[1], v[2] = text[:first], text[first:second], text[second:]
+	v[0], v[1], v[2] = strconv.FormatInt(remaining, 10), formatRecurring(limit), formatRecurring(reset)
+}
+
+type numeral struct {
+	n    int64
+	text string
+}
+
+// numerals remember the text of limits and reset times, of which few are in use at once.
+var numerals [1 << 10]atomic.Pointer[numeral]
+
+func formatRecurring(n int64) string {
+	slot := &numerals[uint64(n)*0x9e3779b97f4a7c15>>(64-10)]
+	known := slot.Load()
+	if known == nil || known.n != n {
+		known = &numeral{n, strconv.FormatInt(n, 10)}
+		slot.Store(known)
+	}
+	return known.text
 }
 
 // resetAfter is the time that the headers advertise: on a refusal, the same as Retry-After.

@@ -54,6 +54,12 @@ func (r Resolver) Addr(req *http.Request) netip.Addr {
 
 // Key returns the [Key] of req's client.
 func (r Resolver) Key(req *http.Request) string {
+	// With no proxy to look for, an IPv4 peer as net/http spells it needs no parsing.
+	if peer := req.RemoteAddr; len(r.trusted) == 0 && len(peer) > 0 && '1' <= peer[0] && peer[0] <= '9' {
+		if colon := strings.IndexByte(peer, ':'); colon >= len("0.0.0.0") {
+			return peer[:colon]
+		}
+	}
 	_, key := r.Resolve(req.RemoteAddr, req.Header)
 	return key
 }

@@ -39,6 +39,9 @@ func TestResolve(t *testing.T) {
 		{proxy, "Forwarded", []string{`for=198.51.100.1, for=_hidden`}, "10.0.0.1"},
 	} {
 		r := &http.Request{RemoteAddr: c.peer, Header: http.Header{http.CanonicalHeaderKey(c.header): c.lines}}
+		if got, want := (Resolver{}).Key(r), Key(Peer(c.peer)); got != want {
+			t.Errorf("%s with no proxies: got %s, want %s", c.peer, got, want)
+		}
 		resolver := New(proxies, c.header)
 		if got := resolver.Key(r); got != c.want || Key(resolver.Addr(r)) != got {
 			t.Errorf("%s with %s %q: got %s, want %s", c.peer, c.header, c.lines, got, c.want)
