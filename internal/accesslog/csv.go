@@ -46,11 +46,11 @@ func (t *table) reader(r io.Reader) *csv.Reader {
 	return rows
 }
 
-// rowsPerRun makes a run of CSV about as long as one of lines.
-const rowsPerRun = 8192
+// rowsPerBatch makes a batch of CSV about as long as one of lines.
+const rowsPerBatch = 8192
 
 // parseTable reads the rows of t from r, which stands at the start of the file.
-func (p *parser) parseTable(t table, r *bufio.Reader, emit func(*run) error) error {
+func (p *parser) parseTable(t table, r *bufio.Reader, emit func(batch) error) error {
 	columns := make([][]int, len(t.header))
 	for i, name := range t.header {
 		columns[i] = p.sourcesNamed(name)
@@ -74,7 +74,7 @@ func (p *parser) parseTable(t table, r *bufio.Reader, emit func(*run) error) err
 			continue
 		}
 		if errors.Is(err, io.EOF) {
-			return emit(p.builder.build())
+			return emit(p.flush())
 		} else if err != nil {
 			return err
 		}
@@ -82,8 +82,8 @@ func (p *parser) parseTable(t table, r *bufio.Reader, emit func(*run) error) err
 			line, _ := rows.FieldPos(0)
 			p.finish(t.line+line, p.parseRow(row, columns))
 		}
-		if len(p.builder.rows) == rowsPerRun {
-			if err := emit(p.builder.build()); err != nil {
+		if p.rows == rowsPerBatch {
+			if err := emit(p.flush()); err != nil {
 				return err
 			}
 		}

@@ -65,6 +65,9 @@ type Options struct {
 	TimeFormat string         // a Go layout, or "seconds"; by default each unambiguous form is read
 	TimeZone   *time.Location // of times that name none; nil means UTC
 
+	// Group, if set, lets the log be split into parts, with all the requests of a group in one of them.
+	Group func(values []string) string
+
 	Progress func(lines int) // called now and then while reading
 }
 
@@ -80,9 +83,13 @@ func (o *Options) ResponseHeader(name string) (Field, bool) {
 	return FirstHeader + Field(len(o.Headers)+i), i >= 0
 }
 
+// groupedParts is enough that what is known about the groups of one part fits in a processor's cache.
+const groupedParts = 32
+
 // A schema is Options, prepared for the parsers.
 type schema struct {
 	Options
+	parts   int
 	width   int      // of Entry.Values
 	sources []source // the likeliest first
 	named   int      // how many of them, from the first, the user named
@@ -109,6 +116,9 @@ func fold(name string) string {
 func newSchema(o Options) (*schema, error) {
 	s := &schema{Options: o, width: int(FirstHeader) + len(o.Headers) + len(o.ResponseHeaders)}
 	s.Keep, s.TimeZone = slices.Clone(o.Keep), cmp.Or(o.TimeZone, time.UTC)
+	if s.parts = 1; o.Group != nil {
+		s.parts = groupedParts
+	}
 	names, fields := make([][]string, s.width), map[string]Field{}
 	for f, list := range aliases {
 		names[f] = strings.Fields(list)

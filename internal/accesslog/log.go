@@ -23,10 +23,10 @@ type Log struct {
 	Requests    int
 	Skipped     Skipped
 	First, Last int64 // Unix microseconds
-	SubSecond   bool  // some time has a fraction of a second
+	Parts       []Part
+	SubSecond   bool // some time has a fraction of a second
 
 	schema  *schema
-	runs    []*run
 	filled  []int  // by Field
 	offered []bool // by source: some file had it
 }
@@ -66,7 +66,7 @@ func New(o Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Log{schema: s, filled: make([]int, s.width), offered: make([]bool, len(s.sources))}, nil
+	return &Log{Parts: slices.Repeat([]Part{{schema: s}}, s.parts), schema: s, filled: make([]int, s.width), offered: make([]bool, len(s.sources))}, nil
 }
 
 // Options returns what the log was made with.
@@ -99,9 +99,11 @@ func (l *Log) Read(ctx context.Context, name string, file io.Reader) error {
 	for i := range parsers {
 		parsers[i] = newParser(l.schema)
 	}
-	err := parse(file, parsers, func(r *run) error {
-		skipped.merge(name, r.skipped)
-		l.add(r)
+	err := parse(file, parsers, func(b batch) error {
+		skipped.merge(name, b.skipped)
+		for i, r := range b.runs {
+			l.add(&l.Parts[i], r)
+		}
 		if progress := l.schema.Progress; progress != nil {
 			progress(l.Requests + l.Skipped.Count + skipped.Count)
 		}
@@ -129,8 +131,8 @@ func (l *Log) Read(ctx context.Context, name string, file io.Reader) error {
 	return fmt.Errorf("%s has no readable request (line %d: %s); %s", name, skipped.First[0].Line, skipped.First[0].Reason, expected)
 }
 
-func (l *Log) add(r *run) {
-	if r.count == 0 {
+func (l *Log) add(part *Part, r *run) {
+	if r == nil {
 		return
 	}
 	if l.Requests == 0 || r.first < l.First {
@@ -140,13 +142,13 @@ func (l *Log) add(r *run) {
 	for i, f := range l.schema.Keep {
 		l.filled[f] += r.filled[i]
 	}
-	l.runs = append(l.runs, r)
+	part.Requests, part.runs = part.Requests+r.count, append(part.runs, r)
 }
 
 const sniffed = 64 << 10
 
-// parse emits the runs of a file in order.
-func parse(file io.Reader, parsers []*parser, emit func(*run) error) error {
+// parse emits the batches of a file in order.
+func parse(file io.Reader, parsers []*parser, emit func(batch) error) error {
 	raw := bufio.NewReaderSize(file, sniffed)
 	var plain io.Reader = raw
 	if magic, _ := raw.Peek(2); string(magic) == "\x1f\x8b" {
@@ -167,8 +169,8 @@ func parse(file io.Reader, parsers []*parser, emit func(*run) error) error {
 }
 
 // parseChunks keeps a few parsers busy at once, and collects from them in turn.
-func parseChunks(text io.Reader, parsers []*parser, emit func(*run) error) error {
-	var pending []chan *run
+func parseChunks(text io.Reader, parsers []*parser, emit func(batch) error) error {
+	var pending []chan batch
 	collect := func(leave int) (err error) {
 		for ; err == nil && len(pending) > leave; pending = pending[1:] {
 			err = emit(<-pending[0])
@@ -181,7 +183,7 @@ func parseChunks(text io.Reader, parsers []*parser, emit func(*run) error) error
 		if err != nil && !errors.Is(err, errLongLine) {
 			return err
 		}
-		p, done := parsers[turn%len(parsers)], make(chan *run, 1)
+		p, done := parsers[turn%len(parsers)], make(chan batch, 1)
 		if err != nil {
 			p.finish(line, err)
 		}

@@ -34,7 +34,7 @@ func dump(t testing.TB, o Options, files ...string) string {
 		return err.Error()
 	}
 	var lines []string
-	for e := range l.All() {
+	for e := range l.Parts[0].All() {
 		values := slices.DeleteFunc(slices.Clone(e.Values), func(v string) bool { return v == "" })
 		lines = append(lines, time.UnixMicro(e.At).UTC().Format("15:04:05.999999 ")+strings.Join(values, "|"))
 	}
@@ -188,12 +188,12 @@ func TestOrderIsByTimeThenByLine(t *testing.T) {
 		t.Fatal(err)
 	}
 	var got []request
-	for e := range l.All() {
+	for e := range l.Parts[0].All() {
 		id, _ := strconv.Atoi(e.Values[Key])
 		got = append(got, request{int(e.At / 1e6), id})
 	}
-	if !slices.Equal(got, want) || len(l.runs) < 5 || l.First/1e6 != 1767366245 || l.Last-l.First != 299e6 || l.SubSecond {
-		t.Errorf("%d requests in %d runs, from %d to %d, are not in order", len(got), len(l.runs), l.First, l.Last)
+	if !slices.Equal(got, want) || len(l.Parts[0].runs) < 5 || l.First/1e6 != 1767366245 || l.Last-l.First != 299e6 || l.SubSecond {
+		t.Errorf("%d requests in %d runs, from %d to %d, are not in order", len(got), len(l.Parts[0].runs), l.First, l.Last)
 	}
 }
 
@@ -206,7 +206,7 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		count, previous := 0, l.First
-		for e := range l.All() {
+		for e := range l.Parts[0].All() {
 			if e.At < previous || e.At > l.Last {
 				t.Fatalf("%d follows %d, in a log that ends at %d", e.At, previous, l.Last)
 			}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"math"
 	"net/netip"
 	"regexp"
@@ -22,23 +23,41 @@ type parser struct {
 	decimalComma bool
 	user         []int // the sources that the common format's user name is
 
-	json    jsonNode
-	nodes   int
-	builder builder
+	json  jsonNode
+	nodes int
+
+	builders []builder // by part
+	skipped  Skipped
+	rows     int
 }
 
 func newParser(s *schema) *parser {
 	return &parser{
 		schema: s, times: timeReader{format: s.TimeFormat, zone: s.TimeZone},
 		values: make([]string, s.width), ranks: make([]int, s.width), offered: make([]bool, len(s.sources)),
-		user:    s.sourcesNamed("remote_user"),
-		json:    jsonNode{children: map[string]*jsonNode{}},
-		builder: builder{keep: s.Keep, offsets: map[string]int{}},
+		user:     s.sourcesNamed("remote_user"),
+		json:     jsonNode{children: map[string]*jsonNode{}},
+		builders: make([]builder, s.parts),
 	}
 }
 
+// A batch is what came of some neighbouring lines.
+type batch struct {
+	runs    []*run // by part; nil where it got no request
+	skipped Skipped
+}
+
+func (p *parser) flush() batch {
+	b := batch{make([]*run, p.parts), p.skipped}
+	for i := range p.builders {
+		b.runs[i] = p.builders[i].build()
+	}
+	p.skipped, p.rows = Skipped{}, 0
+	return b
+}
+
 // parseLines reads text, whose first line has that number, in the common format or as JSON.
-func (p *parser) parseLines(text string, number int) *run {
+func (p *parser) parseLines(text string, number int) batch {
 	for line := range strings.Lines(text) {
 		if line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); line != "" {
 			p.reset()
@@ -46,7 +65,7 @@ func (p *parser) parseLines(text string, number int) *run {
 		}
 		number++
 	}
-	return p.builder.build()
+	return p.flush()
 }
 
 func (p *parser) parseLine(line string) error {
@@ -86,13 +105,19 @@ func (p *parser) finish(number int, err error) {
 		err = p.sumCosts()
 	}
 	if err != nil {
-		p.builder.skipped.add(Unreadable{Line: number, Reason: err.Error()})
+		p.skipped.add(Unreadable{Line: number, Reason: err.Error()})
 		return
 	}
 	p.values[Address] = withoutPort(p.values[Address])
 	p.splitTarget()
-	p.builder.add(at, p.values)
+	part := 0
+	if p.rows++; p.Group != nil {
+		part = int(maphash.String(seed, p.Group(p.values)) % groupedParts)
+	}
+	p.builders[part].add(at, p.Keep, p.values)
 }
+
+var seed = maphash.MakeSeed()
 
 func withoutPort(address string) string {
 	if inner, bracketed := strings.CutPrefix(address, "["); bracketed {

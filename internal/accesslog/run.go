@@ -19,18 +19,15 @@ type run struct {
 	first, last int64
 	subSecond   bool
 	filled      []int // for each kept field, the records that have it
-	skipped     Skipped
 }
 
 // A builder makes one run after another.
 type builder struct {
-	keep    []Field
 	rows    []row
 	fields  []byte
 	text    []byte
 	offsets map[string]int // of the long values in text
 	filled  []int
-	skipped Skipped
 }
 
 // A row is a time, and a span of builder.fields.
@@ -42,12 +39,15 @@ type row struct {
 // shareFrom is the length from which looking for a value's earlier copy pays.
 const shareFrom = 16
 
-func (b *builder) add(at int64, values []string) {
+func (b *builder) add(at int64, keep []Field, values []string) {
 	if b.filled == nil {
-		b.filled = make([]int, len(b.keep))
+		b.filled = make([]int, len(keep))
+	}
+	if b.offsets == nil {
+		b.offsets = map[string]int{}
 	}
 	start := len(b.fields)
-	for i, f := range b.keep {
+	for i, f := range keep {
 		value := values[f]
 		if b.fields = binary.AppendUvarint(b.fields, uint64(len(value))); value != "" {
 			b.fields = binary.AppendUvarint(b.fields, uint64(b.store(value)))
@@ -69,18 +69,19 @@ func (b *builder) store(value string) (offset int) {
 }
 
 func (b *builder) build() *run {
-	r := &run{text: string(b.text), count: len(b.rows), filled: b.filled, skipped: b.skipped}
+	if len(b.rows) == 0 {
+		return nil
+	}
+	r := &run{text: string(b.text), count: len(b.rows), filled: b.filled}
 	slices.SortFunc(b.rows, func(x, y row) int { return cmp.Or(cmp.Compare(x.at, y.at), x.start-y.start) })
 	records := b.text[:0]
 	for _, row := range b.rows {
 		records = append(binary.AppendUvarint(records, uint64(row.at-r.last)), b.fields[row.start:row.end]...)
 		r.last, r.subSecond = row.at, r.subSecond || row.at%1e6 != 0
 	}
-	if r.records = slices.Clone(records); r.count > 0 {
-		r.first = b.rows[0].at
-	}
+	r.records, r.first = slices.Clone(records), b.rows[0].at
 	clear(b.offsets)
-	*b = builder{keep: b.keep, rows: b.rows[:0], fields: b.fields[:0], text: records[:0], offsets: b.offsets}
+	*b = builder{rows: b.rows[:0], fields: b.fields[:0], text: records[:0], offsets: b.offsets}
 	return r
 }
 
@@ -90,22 +91,30 @@ type Entry struct {
 	Values []string // by Field; "" where the line had none, or the field was not kept
 }
 
+// A Part is some of a log's requests: all of them, unless Options.Group is set.
+type Part struct {
+	Requests int
+
+	schema *schema
+	runs   []*run
+}
+
 // All yields the requests in time order, and those of one instant in the order of reading.
 // It reuses the Entry, but its strings stay valid.
-func (l *Log) All() iter.Seq[*Entry] {
+func (p *Part) All() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		var open cursors
-		for i, r := range l.runs {
+		for i, r := range p.runs {
 			c := &cursor{records: r.records, text: r.text, order: i}
 			c.at = int64(c.next())
 			open = append(open, c)
 		}
 		heap.Init(&open)
-		e := &Entry{Values: make([]string, l.schema.width)}
+		e := &Entry{Values: make([]string, p.schema.width)}
 		for len(open) > 0 {
 			c := open[0]
 			e.At = c.at
-			for _, f := range l.schema.Keep {
+			for _, f := range p.schema.Keep {
 				e.Values[f] = c.value()
 			}
 			if !yield(e) {

@@ -64,7 +64,7 @@ func TestLogsOfRealServers(t *testing.T) {
 				l, _ = read(t, Options{Headers: []string{"User-Agent"}}, string(text))
 				return l.Requests > 0
 			})
-			for e := range l.All() {
+			for e := range l.Parts[0].All() {
 				v := e.Values
 				got := strings.Join([]string{v[Address], v[Method], v[Path], v[Query], v[Status], v[FirstHeader]}, " ")
 				if want := "127.0.0.1 POST /a%2Fb c=1&d=2 404 Go-http-client/1.1"; got != want {

@@ -3,6 +3,7 @@ package accesslog
 import (
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"math"
 	"regexp"
 	"strconv"
@@ -31,23 +32,26 @@ type timeReader struct {
 	format string
 	zone   *time.Location
 
-	layout string // that last worked
-	text   string // that was last read
-	at     int64
+	layout string       // that last worked
+	recent [16]struct { // by hash; neighbouring lines share a few whole seconds
+		text string
+		at   int64
+	}
 }
 
 func (r *timeReader) read(text string) (int64, error) {
 	if text == "" {
 		return 0, errors.New("it has no time")
 	}
-	if text == r.text {
-		return r.at, nil
+	recent := &r.recent[maphash.String(seed, text)%uint64(len(r.recent))]
+	if text == recent.text {
+		return recent.at, nil
 	}
 	at, ok := r.parse(text)
 	if !ok || at < 0 || at > latestSecond*1e6 {
 		return 0, unreadableTime(text)
 	}
-	r.text, r.at = text, at
+	recent.text, recent.at = text, at
 	return at, nil
 }
 

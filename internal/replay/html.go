@@ -121,8 +121,10 @@ func peakChart(x *Result) chart {
 	}
 	for _, band := range x.PeakRates {
 		label := short(band.To)
-		if band.From < band.To {
-			label = "≤" + label
+		if band.To >= 1000 || len(x.PeakRates) > 8 { // no room for both ends
+			label = "to " + label
+		} else if max(band.From, 1) < band.To {
+			label = short(band.From) + "–" + label
 		}
 		c.Bars = append(c.Bars, bar{percentOf(band.Clients, top), band.Clients > 0, band.OverLimit, label, number(band.Clients)})
 	}

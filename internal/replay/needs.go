@@ -111,6 +111,9 @@ func withNeeds(o accesslog.Options, policies []*config.File) accesslog.Options {
 	for _, policy := range policies {
 		needs = append(needs, routeNeeds(policy.Skip)...)
 		needs = append(needs, credentialNeeds(policy)...)
+		if policy.CORS != nil { // preflights are counted apart
+			needs = append(needs, need{field: accesslog.Method}, headerNeed("Origin"), headerNeed("Access-Control-Request-Method"))
+		}
 		if len(policy.TrustedProxies) > 0 {
 			needs = append(needs, headerNeed(string(policy.ForwardedHeader)))
 		}
@@ -160,46 +163,57 @@ func firstLacking(log *accesslog.Log, needs []need) string {
 }
 
 // lack returns something that a rule needs and the log lacks, or "".
-func (c *callers) lack(r *config.Rule) string {
+func (t *trial) lack(r *config.Rule) string {
 	if r.HasKey(config.KeyBody) {
 		return "each request's body"
 	}
-	if what := firstLacking(c.log, ruleNeeds(r)); what != "" {
+	if what := firstLacking(t.log, ruleNeeds(r)); what != "" {
 		return what
 	}
-	if r.Settle != nil && !c.log.Has(accesslog.Cost) {
-		if what := firstLacking(c.log, []need{settleNeed(r)}); what != "" {
+	if r.Settle != nil && !t.log.Has(accesslog.Cost) {
+		if what := firstLacking(t.log, []need{settleNeed(r)}); what != "" {
 			return what
 		}
 	}
-	return c.lackOfClient(r)
+	return t.lackOfClient(r)
 }
 
-func (c *callers) lackOfClient(r *config.Rule) string {
+func (t *trial) lackOfClient(r *config.Rule) string {
 	const hint = " (name a column of clients with --key-field, or take all callers for anonymous with --anonymous)"
-	sources := &c.policy.Clients
+	sources := &t.policy.Clients
 	byPlan := len(r.When.Plans) > 0 || max(len(r.Limit), len(r.Burst), len(r.Queue), len(r.Concurrent)) > 1
 	switch {
 	case !byPlan && !r.HasKey(config.KeyClient) && !r.HasKey(config.KeyAttr) && !r.HasKey(config.KeyClaim):
-	case c.anonymous || !c.named && !sources.Any():
-		if !c.log.Has(accesslog.Address) && !r.HasKey(config.KeyGlobal) {
+	case t.options.Anonymous || !t.named && !sources.Any():
+		if !t.log.Has(accesslog.Address) && !r.HasKey(config.KeyGlobal) {
 			return "each client's address or key (name it with --key-field)"
 		}
-		if !c.anonymous && (r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim)) {
+		if !t.options.Anonymous && (r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim)) {
 			return "each client's attributes or claims"
 		}
-	case !c.named && c.remote():
+	case !t.named && t.remote():
 		return "who each client is, since replay asks no lookup or JWKS URL" + hint
-	case !c.named:
-		if !slices.ContainsFunc(credentialNeeds(c.policy), func(n need) bool { return c.log.Has(n.in(c.log.Options())) }) {
+	case !t.named:
+		if !slices.ContainsFunc(credentialNeeds(t.policy), func(n need) bool { return t.log.Has(n.in(t.log.Options())) }) {
 			return "each client's API key or token" + hint
 		}
 	case r.HasKey(config.KeyClaim):
 		return "each client's token"
-	case r.HasKey(config.KeyAttr) && !c.fileOnly():
+	case r.HasKey(config.KeyAttr) && !t.fileOnly():
 		return "each client's attributes, from a clients file"
-	case byPlan && !c.fileOnly() && !c.log.Has(accesslog.Plan):
+	case byPlan && !t.fileOnly() && !t.log.Has(accesslog.Plan):
 		return "each client's plan (name it with --field plan=NAME)"
 	}
 	return ""
+}
+
+func (t *trial) remote() bool {
+	sources := &t.policy.Clients
+	return sources.Lookup != nil || sources.JWT != nil && sources.JWT.JWKSURL != nil
+}
+
+// fileOnly reports whether the clients file lists every client that there is.
+func (t *trial) fileOnly() bool {
+	sources := &t.policy.Clients
+	return sources.File != "" && sources.Lookup == nil && sources.JWT == nil
 }

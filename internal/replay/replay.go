@@ -76,11 +76,11 @@ func Run(ctx context.Context, sources []Source, o Options) (*Report, error) {
 			return nil, err
 		}
 	}
-	runs, err := o.replay(ctx, log, policies)
+	trials, err := o.replay(ctx, log, policies)
 	if err != nil {
 		return nil, err
 	}
-	report.gather(runs, &o)
+	report.gather(trials, &o)
 	return report, nil
 }
 
@@ -136,6 +136,7 @@ func policyOf(rule config.Rule) (*config.File, error) {
 
 func (o *Options) read(ctx context.Context, sources []Source, policies []*config.File) (*accesslog.Log, error) {
 	options := withNeeds(o.Log, policies)
+	options.Group = grouping(policies, o.Anonymous)
 	options.Progress = func(lines int) { o.Progress(lines, 0) }
 	log, err := accesslog.New(options)
 	if err != nil {
@@ -153,34 +154,60 @@ func (o *Options) read(ctx context.Context, sources []Source, policies []*config
 	return log, nil
 }
 
-func (o *Options) replay(ctx context.Context, log *accesslog.Log, policies []*config.File) ([]*run, error) {
+// replay takes each part of the log through each policy.
+func (o *Options) replay(ctx context.Context, log *accesslog.Log, policies []*config.File) ([]*trial, error) {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(min(runtime.GOMAXPROCS(0), 2)) // each holds its clients' state
-	progress := &progress{total: log.Requests * len(policies), tell: o.Progress}
-	runs := make([]*run, len(policies))
-	for i, policy := range policies {
-		group.Go(func() (err error) {
-			runs[i], err = replayPolicy(ctx, log, policy, o, progress)
-			return err
-		})
+	if group.SetLimit(runtime.GOMAXPROCS(0)); len(log.Parts) == 1 {
+		group.SetLimit(2) // each holds the state of all clients
 	}
-	return runs, group.Wait()
+	var samples []int64
+	if o.Compare {
+		samples = sampleTimes(log)
+	}
+	progress := &progress{total: log.Requests * len(policies), tell: o.Progress}
+	var trials []*trial
+	for _, policy := range policies {
+		t := newTrial(log, policy, o, samples)
+		trials = append(trials, t)
+		for i := range log.Parts {
+			group.Go(func() error { return t.play(ctx, &log.Parts[i], progress) })
+		}
+	}
+	return trials, group.Wait()
 }
 
-func (r *Report) gather(runs []*run, o *Options) {
-	r.Timeline = runs[0].timeline
-	for _, run := range runs {
-		r.Results = append(r.Results, run.results...)
-		r.NotReplayed = append(r.NotReplayed, run.omitted...)
-		for _, note := range run.notes {
+// sampleTimes returns when to measure the store: at evenly spaced requests, and
+// in a long log at fewer, so that measuring does not outweigh replaying.
+func sampleTimes(log *accesslog.Log) (times []int64) {
+	samples := min(max(200_000_000/log.Requests, 20), 2000)
+	every, seen := max(log.Requests/samples, 1), 0
+	for i := range log.Parts {
+		for e := range log.Parts[i].All() {
+			if seen++; seen%every == 0 {
+				times = append(times, e.At)
+			}
+		}
+	}
+	slices.Sort(times)
+	return slices.Compact(times)
+}
+
+func (r *Report) gather(trials []*trial, o *Options) {
+	r.Timeline = trials[0].timeline
+	for _, t := range trials {
+		r.Results = append(r.Results, t.results()...)
+		if !o.Compare || t == trials[0] {
+			r.NotReplayed = append(r.NotReplayed, t.omitted...)
+		}
+		for _, note := range t.notes() {
 			r.note(note)
 		}
 		if len(o.Policies) > 0 {
-			r.Policies = append(r.Policies, run.total)
+			r.Policies = append(r.Policies, Total{t.policy.Path, t.refused, t.blocked, t.unlimited})
 		}
 	}
 	if len(o.Policies) == 2 {
-		r.Changes = changes(runs[0].refusedCallers, runs[1].refusedCallers, o.Top)
+		r.Changes = changes(trials[0].refusedCallers, trials[1].refusedCallers, o.Top)
 	}
 }
 

@@ -87,17 +87,22 @@ func suggest(ctx context.Context, log *accesslog.Log, policy *config.File, o *Op
 
 // histories groups the log's requests by their key under the policy's only rule.
 func histories(ctx context.Context, log *accesslog.Log, policy *config.File, o *Options) ([]history, error) {
-	p, err := newPlayer(log, policy, o)
+	t := newTrial(log, policy, o, nil)
+	if len(t.rules) == 0 {
+		return nil, errors.New("no limit can be suggested: " + t.omitted[0].Reason)
+	}
+	p, err := t.newPlayer(0)
 	if err != nil {
 		return nil, err
 	}
 	keys := keyIndex{}
 	each := func(visit func(client int32, c call)) {
 		var outcome rules.Outcome
-		for e := range log.All() {
-			p.now = e.At
-			if p.engine.Match(ctx, p.requestOf(ctx, e), &outcome); len(outcome.Charges) > 0 {
-				visit(keys.of(outcome.Charges[0].Key), call{e.At, outcome.Charges[0].Cost()})
+		for i := range log.Parts {
+			for e := range log.Parts[i].All() {
+				if p.engine.Match(ctx, p.requestOf(ctx, e), &outcome); len(outcome.Charges) > 0 {
+					visit(keys.of(outcome.Charges[0].Key), call{e.At, outcome.Charges[0].Cost()})
+				}
 			}
 		}
 	}
@@ -108,9 +113,7 @@ func histories(ctx context.Context, log *accesslog.Log, policy *config.File, o *
 		}
 		counts[client]++
 	})
-	if len(p.rules) == 0 {
-		return nil, errors.New("no limit can be suggested: " + p.omitted[0].Reason)
-	} else if len(counts) == 0 {
+	if len(counts) == 0 {
 		return nil, errors.New("no limit can be suggested: every request is refused as ambiguous")
 	}
 	clients, room := make([]history, len(counts)), make(history, log.Requests)

@@ -29,8 +29,7 @@ type tally struct {
 	refusals []refusalTally
 	trailing fifo[spending]   // those within the period, oldest first
 	queued   agenda[spending] // admitted, and waiting in a leaky bucket
-	delay    time.Duration    // the longest
-	waited   float64          // seconds in all
+	waited   float64          // microseconds in all
 }
 
 type clientTally struct {
@@ -135,7 +134,7 @@ func (t *tally) add(o *rules.Outcome, i int, at int64, step int, cost int64) {
 	case rules.Allowed:
 		wait := o.Results[i].Delay
 		if s.passed = wait == 0; wait > 0 {
-			t.Delayed, t.waited, t.delay = t.Delayed+1, t.waited+wait.Seconds(), max(t.delay, wait)
+			t.Delayed, t.waited, t.MaxDelay = t.Delayed+1, t.waited+float64(wait.Microseconds()), max(t.MaxDelay, wait.Seconds())
 			t.queued.add(at+wait.Microseconds(), spending{cost: cost, client: s.client, passed: true})
 		}
 	default:
@@ -191,38 +190,54 @@ func (c *clientTally) change(s *spending, by int64) {
 	}
 }
 
-func (t *tally) finish(top int) Result {
-	t.release(math.MaxInt64)
-	t.Clients, t.ClientsRefused, t.MaxDelay = len(t.clients), len(t.refusals), t.delay.Seconds()
-	t.MeanDelay = math.Round(t.waited/float64(max(t.Delayed, 1))*1e6) / 1e6
-	slices.SortFunc(t.refusals, func(a, b refusalTally) int { return int(cmp.Or(b.refused-a.refused, a.client-b.client)) })
-	for _, r := range t.refusals[:min(top, len(t.refusals))] {
-		c := &t.clients[r.client]
+// merge adds the tally of other clients.
+func (t *tally) merge(other *tally, top int) {
+	other.release(math.MaxInt64)
+	t.Requests, t.Refused, t.Banned = t.Requests+other.Requests, t.Refused+other.Refused, t.Banned+other.Banned
+	t.Cost, t.CostRefused = sum(t.Cost, other.Cost), sum(t.CostRefused, other.CostRefused)
+	t.Clients, t.ClientsRefused = t.Clients+len(other.clients), t.ClientsRefused+len(other.refusals)
+	t.WorstBurst, t.MaxDelay = max(t.WorstBurst, other.WorstBurst), max(t.MaxDelay, other.MaxDelay)
+	t.Delayed, t.waited = t.Delayed+other.Delayed, t.waited+other.waited
+	t.MeanDelay = math.Round(t.waited/float64(max(t.Delayed, 1))) / 1e6
+	addCounts(t.RefusedOverTime, other.RefusedOverTime)
+
+	slices.SortFunc(other.refusals, func(a, b refusalTally) int {
+		return cmp.Or(int(b.refused-a.refused), cmp.Compare(a.label, b.label))
+	})
+	for _, r := range other.refusals[:min(top, len(other.refusals))] {
+		c := &other.clients[r.client]
 		t.MostRefused = append(t.MostRefused, Client{printable(r.label), int(c.requests), int(r.refused), c.peak, instant(r.first), instant(r.last)})
 	}
-	if t.period > 0 && t.Clients > 0 {
-		t.PeakRates = t.peakBands()
+	slices.SortFunc(t.MostRefused, func(a, b Client) int { return cmp.Or(b.Refused-a.Refused, cmp.Compare(a.Client, b.Client)) })
+	t.MostRefused = t.MostRefused[:min(top, len(t.MostRefused))]
+	for i := 0; i < len(other.clients) && t.period > 0; i++ {
+		t.bandOf(other.clients[i].peak).Clients++
 	}
-	return t.Result
 }
 
-// peakBands returns bands that double in width, with an edge at the limit.
-func (t *tally) peakBands() []PeakBand {
-	edges := []int64{max(t.limit, 1)}
-	for edges[0] > 1 && len(edges) < 6 {
-		edges = slices.Insert(edges, 0, edges[0]/2)
+func addCounts(to, counts []int) {
+	for i, n := range counts {
+		to[i] += n
 	}
-	counts := make([]int, len(edges))
-	for i := range t.clients {
-		for last := edges[len(edges)-1]; t.clients[i].peak > last; last = sum(last, last) {
-			edges, counts = append(edges, sum(last, last)), append(counts, 0)
+}
+
+// bandOf returns the band of a peak. Bands double in width, and one ends at the limit.
+func (t *tally) bandOf(peak int64) *PeakBand {
+	const bandsBelow = 5
+	for i := 0; ; i++ {
+		if i == len(t.PeakRates) {
+			band := PeakBand{To: max(t.limit>>bandsBelow, 1)}
+			if i > 0 {
+				last := t.PeakRates[i-1].To
+				band = PeakBand{From: last + 1, To: sum(last, last), OverLimit: last >= t.limit}
+				for edge := t.limit; edge > last; edge /= 2 {
+					band.To = edge
+				}
+			}
+			t.PeakRates = append(t.PeakRates, band)
 		}
-		band, _ := slices.BinarySearch(edges, t.clients[i].peak)
-		counts[band]++
+		if peak <= t.PeakRates[i].To {
+			return &t.PeakRates[i]
+		}
 	}
-	bands, from := make([]PeakBand, len(edges)), int64(0)
-	for i, edge := range edges {
-		bands[i], from = PeakBand{from, edge, counts[i], from > t.limit}, edge+1
-	}
-	return bands
 }

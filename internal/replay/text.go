@@ -19,7 +19,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 
 // WriteText writes the report for a terminal.
 func (r *Report) WriteText(w io.Writer) error {
-	paragraphs := append([]string{r.summary()}, r.warnings()...)
+	paragraphs := []string{strings.Join(slices.Concat([]string{r.summary()}, r.warnings(), r.Notes), "\n")}
 	if s := r.Suggestion; s != nil {
 		paragraphs = append(paragraphs, strings.Join(s.Why, "\n"))
 	}
@@ -34,7 +34,6 @@ func (r *Report) WriteText(w io.Writer) error {
 	if len(r.Results) > 0 {
 		paragraphs = append(paragraphs, legend)
 	}
-	paragraphs = append(paragraphs, r.Notes...)
 	if s := r.Suggestion; s != nil {
 		paragraphs = append(paragraphs, strings.TrimSpace(s.Rule))
 	}
@@ -65,15 +64,22 @@ func (t *Timeline) stepName() string {
 	return strings.TrimPrefix(name, "1 ")
 }
 
+// A table with more than narrowColumns has its header on two lines.
+const narrowColumns = 6
+
 // String lays the table out itself, because text/tabwriter aligns all columns to one side.
 func (t *table) String() string {
 	if len(t.Rows) == 0 {
 		return t.Title
 	}
-	header, widths := make([]string, len(t.Columns)), make([]int, len(t.Columns))
+	upper, lower, widths := make([]string, len(t.Columns)), make([]string, len(t.Columns)), make([]int, len(t.Columns))
+	rows := slices.Concat([][]string{upper, lower}, t.Rows)
 	for i, c := range t.Columns {
-		header[i], widths[i] = c.Name, len(c.Name)
-		for _, row := range t.Rows {
+		if space := strings.LastIndexByte(c.Name, ' '); space > 0 && len(t.Columns) > narrowColumns {
+			upper[i], c.Name = c.Name[:space], c.Name[space+1:]
+		}
+		lower[i] = c.Name
+		for _, row := range rows {
 			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
 		}
 		if !c.Numeric {
@@ -81,12 +87,12 @@ func (t *table) String() string {
 		}
 	}
 	lines := []string{t.Title}
-	for _, row := range slices.Concat([][]string{header}, t.Rows) {
+	for _, row := range rows {
 		var line strings.Builder
 		for i, cell := range row {
 			fmt.Fprintf(&line, "  %*s", widths[i], cell)
 		}
 		lines = append(lines, strings.TrimRight(line.String(), " "))
 	}
-	return strings.Join(lines, "\n")
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return line == "" }), "\n")
 }

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -132,7 +133,11 @@ func (r *Report) algorithmTable() *table {
 func (r *Report) ruleTable() *table {
 	t := newTable("By rule", "Rule", "Limit", "Algorithm", "#Requests", "#Refused", "#Share", "#Banned", "#Cost refused",
 		"#Clients refused", "#Worst burst", "#Delayed", "#Max delay")
-	for _, x := range r.Results {
+	results := slices.Clone(r.Results)
+	if r.Changes != nil {
+		slices.SortStableFunc(results, func(a, b Result) int { return strings.Compare(a.Rule, b.Rule) })
+	}
+	for _, x := range results {
 		name := r.title(&x)
 		if x.Shadow {
 			name += " (shadow)"
@@ -151,7 +156,7 @@ func (x *Result) costRefused() string {
 	if x.Cost == int64(x.Requests) {
 		return ""
 	}
-	return number(x.CostRefused) + " of " + number(x.Cost)
+	return number(x.CostRefused)
 }
 
 func changeTable(title string, changes []Change) *table {
