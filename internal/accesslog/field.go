@@ -34,9 +34,14 @@ const (
 	FirstHeader
 )
 
-// aliases gives each field's own name, and then others that it has in JSON and CSV, the likeliest first.
+var fieldNames = map[string]Field{
+	"time": timeField, "address": Address, "key": Key, "client_name": Name, "plan": Plan, "method": Method, "host": Host,
+	"path": Path, "query": Query, "status": Status, "bytes": Bytes, "cost": Cost, "duration": Duration,
+}
+
+// aliases are the names of each field in JSON and CSV, the best first.
 var aliases = [FirstHeader]string{
-	timeField: "time ts timestamp StartUTC StartLocal start_time msec time_iso8601 time_local datetime created_at date",
+	timeField: "StartUTC StartLocal start_time msec time ts timestamp time_iso8601 time_local datetime created_at date",
 	Address: "address request.client_ip request.remote_ip request.remote_addr ClientHost ClientAddr client_ip remote_addr " +
 		"remote_ip remote_address ip ip_address client_address source.ip httpRequest.remoteIp",
 	Key:      "key api_key token client client_id user",
@@ -44,7 +49,7 @@ var aliases = [FirstHeader]string{
 	Plan:     "plan",
 	Method:   "method request.method request_method http_method http.request.method httpRequest.requestMethod",
 	Host:     "host request.host http_host server_name authority",
-	Path:     "path request.uri RequestPath url url.path httpRequest.requestUrl",
+	Path:     "request_uri request.uri RequestPath path url uri url.path httpRequest.requestUrl request",
 	Query:    "query query_string args url.query",
 	Status:   "status DownstreamStatus status_code response_code http.response.status_code httpRequest.status",
 	Bytes:    "bytes size DownstreamContentSize body_bytes_sent bytes_sent",
@@ -119,14 +124,10 @@ func newSchema(o Options) (*schema, error) {
 	if s.parts = 1; o.Group != nil {
 		s.parts = groupedParts
 	}
-	names, fields := make([][]string, s.width), map[string]Field{}
+	names, fields := make([][]string, s.width), maps.Clone(fieldNames)
 	for f, list := range aliases {
 		names[f] = strings.Fields(list)
-		fields[names[f][0]] = Field(f)
 	}
-	known := slices.Sorted(maps.Keys(fields))
-	names[Path] = slices.Insert(names[Path], 0, "request_uri") // unlike nginx's uri, it is as sent
-	names[Path] = append(names[Path], "uri", "request")
 	for _, h := range o.Headers {
 		f, _ := o.Header(h)
 		names[f] = []string{"request.headers." + h, "request_" + h, "http_" + h, "headers." + h, h}
@@ -143,6 +144,7 @@ func newSchema(o Options) (*schema, error) {
 	for _, given := range slices.Sorted(maps.Keys(o.Sources)) {
 		f, isKnown := fields[strings.ToLower(given)]
 		if !isKnown {
+			known := slices.Sorted(maps.Keys(fieldNames))
 			return nil, fmt.Errorf("%q is not a field: use %s, or header:NAME for a header that a rule reads", given, strings.Join(known, ", "))
 		}
 		if names[f] = nil; f == Key || f == Name {

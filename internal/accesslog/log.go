@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/runes"
 	"golang.org/x/text/transform"
 )
 
@@ -160,12 +161,20 @@ func parse(file io.Reader, parsers []*parser, emit func(batch) error) error {
 	text := bufio.NewReaderSize(transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), sniffed)
 	start, _ := text.Peek(sniffed) // a failure recurs at the next read
 	if bytes.Count(start, []byte("\r")) > 1 && !bytes.Contains(start, []byte("\n")) {
-		return errors.New("its lines end in CR alone; save it with LF or CRLF")
+		text = bufio.NewReaderSize(transform.NewReader(text, runes.Map(crToLF)), sniffed)
+		start, _ = text.Peek(sniffed)
 	}
 	if t, found := parsers[0].findTable(string(start)); found {
 		return parsers[0].parseTable(t, text, emit)
 	}
 	return parseChunks(text, parsers, emit)
+}
+
+func crToLF(r rune) rune {
+	if r == '\r' {
+		return '\n'
+	}
+	return r
 }
 
 // parseChunks keeps a few parsers busy at once, and collects from them in turn.

@@ -82,6 +82,7 @@ func TestFormats(t *testing.T) {
 		for saved, text := range map[string]string{
 			"as it is":     c.text,
 			"BOM and CRLF": "\ufeff" + strings.ReplaceAll("\n"+c.text+"\n\n", "\n", "\r\n"),
+			"CR":           strings.ReplaceAll(c.text+"\n\n", "\n", "\r"),
 			"UTF-16":       utf16,
 			"gzip":         gzipped(c.text[:9]) + gzipped(c.text[9:]),
 		} {
@@ -155,7 +156,6 @@ func TestErrorsNameTheirCause(t *testing.T) {
 		{"time,key,Key\n1767366245,a,b", "", `names the column "Key" twice`},
 		{"time,user\n1767366245,a", "tenant", `no column "tenant"; its columns are ["time" "user"]`},
 		{`{"time":1767366245,"ip":"::1"}`, "tenant", `no JSON field or CSV column "tenant"`},
-		{common + "\r" + common + "\r", "", "CR alone"},
 		{gzipped(common)[:40], "", "cut off"},
 	} {
 		var o Options

@@ -29,7 +29,7 @@ func TestSecretsAreNotShown(t *testing.T) {
 }
 
 func TestLogTextCannotSteerATerminal(t *testing.T) {
-	r := replayText(t, rows("tenant", "0 \x1b[2J\u009b\u202e\xff x2"), Options{Rule: perMinute(1)})
+	r := replayText(t, "time,tenant\n"+strings.Repeat("1767355200,\x1b[2J\u009b\u202e\xff\n", 2), Options{Rule: perMinute(1)})
 	if out := allOutput(t, r); strings.ContainsAny(out, "\x1b\u009b\u202e\ufffd") || !strings.Contains(out, `"\x1b[2J\u009b\u202e\xff"`) {
 		t.Errorf("%q", out)
 	}

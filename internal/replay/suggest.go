@@ -66,14 +66,16 @@ func suggest(ctx context.Context, log *accesslog.Log, policy *config.File, o *Op
 	s := &Suggestion{Share: o.Share, Limit: limit.String(), Burst: burst, Rule: ruleText(&policy.Rules[0], limit, burst, log.Has(accesslog.Cost))}
 	_, per, _ := strings.Cut(s.Limit, "/")
 	share := strconv.FormatFloat(o.Share, 'f', -1, 64) + "%"
-	s.Why = []string{
-		fmt.Sprintf("To leave %s of %s untouched, at most %s may be refused.", share, counted(len(clients), "client"), number(spared)),
-		fmt.Sprintf("The median client peaks at %s/%s, %s stay within %s/%[2]s, and the busiest reaches %[5]s/%[2]s.",
-			number(peaks[(len(peaks)-1)/2]), per, share, number(peak), number(peaks[len(peaks)-1])),
-		fmt.Sprintf("At %s/%s they need a burst of %s. With that burst, %s is the lowest rate that will do: it refuses %s.",
-			number(peak), per, number(burst), s.Limit, counted(touched(rate, burst), "client")),
+	if s.Why = []string{fmt.Sprintf("The only client peaks at %s/%s.", number(peak), per)}; len(clients) > 1 {
+		s.Why = []string{
+			fmt.Sprintf("To leave %s of %s untouched, at most %s may be refused.", share, counted(len(clients), "client"), number(spared)),
+			fmt.Sprintf("The median client peaks at %s/%s, %s stay within %s/%[2]s, and the busiest reaches %[5]s/%[2]s.",
+				number(peaks[(len(peaks)-1)/2]), per, share, number(peak), number(peaks[len(peaks)-1])),
+		}
 	}
-	if rate > 1 && burst > 1 {
+	s.Why = append(s.Why, fmt.Sprintf("A limit of %s/%s needs a burst of %s. With that burst, %s/%[2]s is the lowest rate that will do: it refuses %[5]s.",
+		number(peak), per, number(burst), number(rate), counted(touched(rate, burst), "client")))
+	if rate > 1 && burst > 1 && len(clients) > 1 {
 		s.Why = append(s.Why, fmt.Sprintf("A rate of one less would refuse %s, and a burst of one less %s.",
 			counted(touched(rate-1, burst), "client"), number(touched(rate, burst-1))))
 	}
