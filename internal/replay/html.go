@@ -81,7 +81,9 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		if !r.comparison && len(x.PeakRates) > 0 {
 			s.Charts = append(s.Charts, peakChart(x))
 		}
-		p.Sections = append(p.Sections, s)
+		if x.Requests > 0 {
+			p.Sections = append(p.Sections, s)
+		}
 	}
 	return pageTemplate.Execute(w, p)
 }

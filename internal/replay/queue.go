@@ -13,7 +13,7 @@ const blockLength = 4096
 
 func (q *fifo[T]) push(item T) {
 	if n := len(q.blocks); n == 0 || len(q.blocks[n-1]) == blockLength {
-		if q.spare == nil {
+		if q.spare == nil && n > 0 {
 			q.spare = make([]T, 0, blockLength)
 		}
 		q.blocks, q.spare = append(q.blocks, q.spare), nil
