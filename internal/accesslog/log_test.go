@@ -47,7 +47,7 @@ func dump(t testing.TB, o Options, files ...string) string {
 func gzipped(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.Close()
 	return out.String()
 }

@@ -148,7 +148,7 @@ func TestContentEncoding(t *testing.T) {
 	} {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
-		io.WriteString(w, c.body)
+		_, _ = io.WriteString(w, c.body)
 		w.Close()
 		r := request(c.contentType, packed.String())
 		r.Header.Set("Content-Encoding", c.coding)

@@ -60,7 +60,7 @@ func (s *search) inMultipart(data []byte, contentType string) {
 		switch {
 		case err == nil:
 			s.inPart(part)
-		case err == io.EOF && delimiters == bytes.Count(data, delimiter): //nolint:errorlint // a wrapped EOF is a cut-off body
+		case err == io.EOF && delimiters == bytes.Count(data, delimiter): // a wrapped EOF is a cut-off body
 			return
 		default:
 			s.fail(errNotMultipart)

@@ -117,7 +117,7 @@ func (t *Timeline) chart(what string, counts []int, top int) chart {
 
 func peakChart(x *Result) chart {
 	rate, _, _ := strings.Cut(strings.ReplaceAll(x.Limit, ";", ","), ",")
-	c, top := chart{Title: fmt.Sprintf("Clients by their peak rate; red is over the limit (%s)", rate), Banded: true}, 0
+	c, top := chart{Title: fmt.Sprintf("Clients by their peak rate; red is above %s", rate), Banded: true}, 0
 	for _, band := range x.PeakRates {
 		top = max(top, band.Clients)
 	}

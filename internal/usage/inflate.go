@@ -3,6 +3,7 @@ package usage
 import (
 	"compress/gzip"
 	"compress/zlib"
+	"errors"
 	"io"
 	"iter"
 )
@@ -43,11 +44,13 @@ func (z *inflater) inflate(coding string, into *body) (whole bool) {
 		plain, err = gzip.NewReader(z)
 	}
 	buf := make([]byte, 4096)
-	for n := 0; err == nil && z.budget >= 0; z.budget -= int64(n) {
+	for err == nil && z.budget >= 0 {
+		var n int
 		n, err = plain.Read(buf)
+		z.budget -= int64(n)
 		into.write(buf[:n])
 	}
-	return err == io.EOF
+	return errors.Is(err, io.EOF)
 }
 
 // Read is the decompressor's side of write.

@@ -138,11 +138,11 @@ func (s *scanner) beginValue(c byte) {
 	case c == '"':
 		s.state, s.isKey = inString, false
 	case c == 't':
-		s.state, s.literal = inLiteral, "rue"
+		s.state, s.literal = inLiteral, "true"[1:]
 	case c == 'f':
-		s.state, s.literal = inLiteral, "alse"
+		s.state, s.literal = inLiteral, "false"[1:]
 	case c == 'n':
-		s.state, s.literal = inLiteral, "ull"
+		s.state, s.literal = inLiteral, "null"[1:]
 	case c == '-':
 		s.state = afterMinus
 	default:

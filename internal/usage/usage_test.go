@@ -35,7 +35,7 @@ func finish(m *Meter, trailers http.Header) int64 {
 func tokens(t testing.TB, coding string, body []byte, piece int) int64 {
 	m := source(t, "json:usage.total").Start(http.Header{"Content-Encoding": {coding}})
 	for p := range slices.Chunk(body, piece) {
-		m.Write(p)
+		_, _ = m.Write(p)
 	}
 	return finish(m, nil)
 }
@@ -46,7 +46,7 @@ func compress(coding string, body []byte) []byte {
 	if coding == "deflate" {
 		w = zlib.NewWriter(&out)
 	}
-	w.Write(body)
+	_, _ = w.Write(body)
 	w.Close()
 	return out.Bytes()
 }
@@ -148,8 +148,8 @@ func TestHeaderTrailerAndBytes(t *testing.T) {
 		{"trailer:X-Cost", nil, nil, none},
 	} {
 		m := source(t, c.source).Start(c.header)
-		io.WriteString(m, "hello")
-		io.WriteString(m, "world")
+		_, _ = io.WriteString(m, "hello")
+		_, _ = io.WriteString(m, "world")
 		if got := finish(m, c.trailers); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
 		}
