@@ -6,6 +6,7 @@ package replay
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -53,7 +54,7 @@ func writeLog(b *testing.B, header string, line format, clients int) string {
 		at, client := start.Add(time.Duration(400*i+random.IntN(2e6))*time.Microsecond), random.IntN(clients)
 		line(w, at, fmt.Sprintf("10.%d.%d.%d", client>>16, byte(client>>8), byte(client)), random.IntN(1e6))
 	}
-	if err := w.Flush(); err != nil {
+	if err := errors.Join(w.Flush(), file.Sync()); err != nil { // or writing it out would compete with the first run
 		b.Fatal(err)
 	}
 	return file.Name()

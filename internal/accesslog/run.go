@@ -73,7 +73,12 @@ func (b *builder) build() *run {
 		return nil
 	}
 	r := &run{text: string(b.text), count: len(b.rows), filled: b.filled}
-	slices.SortFunc(b.rows, func(x, y row) int { return cmp.Or(cmp.Compare(x.at, y.at), x.start-y.start) })
+	slices.SortFunc(b.rows, func(x, y row) int {
+		if x.at == y.at {
+			return x.start - y.start
+		}
+		return cmp.Compare(x.at, y.at)
+	})
 	records := b.text[:0]
 	for _, row := range b.rows {
 		records = append(binary.AppendUvarint(records, uint64(row.at-r.last)), b.fields[row.start:row.end]...)
