@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -34,6 +35,7 @@ type Proxy struct {
 
 	// gRPC needs HTTP/2 whatever the URL says, and may rightly send no header for hours. A WebSocket needs HTTP/1.
 	plain, grpc, webSocket *http.Transport
+	serial                 *serialTransport // nil unless the scheme is http
 
 	log      *sparseLog
 	errorLog *log.Logger
@@ -51,6 +53,9 @@ func NewProxy(upstream Upstream, log *slog.Logger) *Proxy {
 		log:          newSparseLog(log.With("upstream", upstream.URL.Host)),
 	}
 	p.webSocket, p.errorLog = p.plain, p.log.forNetHTTP()
+	if p.scheme == "http" && canTellSilence {
+		p.serial = &serialTransport{addr: net.JoinHostPort(upstream.URL.Hostname(), cmp.Or(upstream.URL.Port(), "80")), timeout: upstream.Timeout}
+	}
 	if p.scheme == "h2c" {
 		p.scheme, p.plain = "http", newTransport(nil, true, upstream.Timeout)
 	}
@@ -61,6 +66,9 @@ func NewProxy(upstream Upstream, log *slog.Logger) *Proxy {
 func (p *Proxy) Close() {
 	for _, transport := range []*http.Transport{p.plain, p.grpc, p.webSocket} {
 		transport.CloseIdleConnections()
+	}
+	if p.serial != nil {
+		p.serial.idle.close()
 	}
 }
 
@@ -120,12 +128,14 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) (
 	return failure
 }
 
-func (p *Proxy) transportFor(r *http.Request) *http.Transport {
+func (p *Proxy) transportFor(r *http.Request) http.RoundTripper {
 	switch {
 	case isGRPCCall(r):
 		return p.grpc
 	case isWebSocket(r.Header):
 		return p.webSocket
+	case p.serial != nil && isSerial(r):
+		return p.serial
 	}
 	return p.plain
 }

@@ -21,9 +21,10 @@ func TestTargetArrivesByteForByte(t *testing.T) {
 			"/", "/assets/a%2Fb/?q=1;2", "/a//b/../c/./", "//a/b", "//a%2fb", "/%41%2f%2F", `/a|b{c}"d"^[e]`, "/caf\xc3\xa9",
 			"/a?", "/a?x=%zz&&y", "/a?b=2&a=1&b=+", "/a;v=1", "/a#b?c#d", "/a%20b+c", "/a%25b", "/a!b(c)*'", `/a\b`,
 		} {
-			_, got := g.dial(t, "POST "+target+" HTTP/1.1\r\nHost: api.example\r\n\r\n").response()
-			if got != target {
-				t.Errorf("%s: sent %q, the upstream got %q", scheme, target, got)
+			for _, method := range []string{"GET ", "POST "} {
+				if _, got := g.dial(t, method+target+" HTTP/1.1\r\nHost: api.example\r\n\r\n").response(); got != target {
+					t.Errorf("%s: sent %s%q, the upstream got %q", scheme, method, target, got)
+				}
 			}
 		}
 	}

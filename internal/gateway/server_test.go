@@ -114,8 +114,10 @@ func TestAnEventStreamOutlastsEveryTimeout(t *testing.T) {
 	})
 	overBothProtocols(t, func(t *testing.T, client *http.Client) {
 		g := (&rig{timeouts: streamTimeouts, upstream: Upstream{Timeout: streamTimeouts.Upstream}}).start(t, upstream)
-		if got := readAll(t, g.do(t, client, http.MethodPost, strings.NewReader("{}")).Body); got != "data: 1\n\ndata: 2\n\n" {
-			t.Errorf("got %q", got)
+		for _, response := range []*http.Response{g.do(t, client, http.MethodGet, nil), g.do(t, client, http.MethodPost, strings.NewReader("{}"))} {
+			if got := readAll(t, response.Body); got != "data: 1\n\ndata: 2\n\n" {
+				t.Errorf("%s: got %q", response.Request.Method, got)
+			}
 		}
 	})
 }

@@ -9,16 +9,18 @@ import (
 )
 
 const (
-	connectTimeout = 10 * time.Second
+	connectTimeout   = 10 * time.Second
+	upstreamIdleTime = time.Minute
 
 	// maxIdleConns is high enough that a busy gateway reuses its connections, and does not run out of ports.
 	maxIdleConns = 4096
 )
 
+var dialer = net.Dialer{Timeout: connectTimeout}
+
 // newTransport returns a transport that changes nothing in what it carries, and ignores HTTP_PROXY.
 // With onlyHTTP2 it speaks that even without TLS. A timeout of 0 means none.
 func newTransport(tlsConfig *tls.Config, onlyHTTP2 bool, timeout time.Duration) *http.Transport {
-	dialer := &net.Dialer{Timeout: connectTimeout}
 	t := &http.Transport{
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, addr)
@@ -33,7 +35,7 @@ func newTransport(tlsConfig *tls.Config, onlyHTTP2 bool, timeout time.Duration) 
 		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 5 * time.Minute}, // gRPC servers punish more frequent pings
 		DisableCompression:    true,
 		MaxIdleConnsPerHost:   maxIdleConns,
-		IdleConnTimeout:       time.Minute,
+		IdleConnTimeout:       upstreamIdleTime,
 		ResponseHeaderTimeout: timeout,
 		ExpectContinueTimeout: time.Second,
 	}

@@ -1,0 +1,128 @@
+package gateway
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"os"
+	"time"
+)
+
+// maxResponseHeaderBytes bounds an upstream's header, together with any 1xx responses before it.
+const maxResponseHeaderBytes = 1 << 20
+
+// A serialTransport carries a GET or HEAD without a body over plain HTTP/1.1, all on the caller's goroutine. Nothing in
+// such a request happens at once, and http.Transport's hand-offs to two other goroutines are a sixth of its cost.
+type serialTransport struct {
+	addr    string
+	timeout time.Duration // 0 for none
+	idle    idleConns
+}
+
+func isSerial(r *http.Request) bool {
+	return r.ContentLength == 0 && (r.Method == http.MethodGet || r.Method == http.MethodHead)
+}
+
+type serialConn struct {
+	*net.TCPConn
+	unread io.LimitedReader
+	reader *bufio.Reader
+	writer *bufio.Writer
+	stale  bool // it has been idle for a while
+}
+
+func (t *serialTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	if conn := t.idle.take(); conn != nil {
+		response, err := t.exchange(conn, r)
+		// The upstream may have closed the connection just then. Such a request is safe to repeat.
+		if err == nil || conn.unread.N < maxResponseHeaderBytes || errors.Is(err, os.ErrDeadlineExceeded) {
+			return response, err
+		}
+	}
+	socket, err := dialer.DialContext(r.Context(), "tcp", t.addr)
+	if err != nil {
+		return nil, err
+	}
+	conn := &serialConn{TCPConn: socket.(*net.TCPConn), unread: io.LimitedReader{R: socket}, writer: bufio.NewWriter(socket)}
+	conn.reader = bufio.NewReader(&conn.unread)
+	return t.exchange(conn, r)
+}
+
+func (t *serialTransport) exchange(conn *serialConn, r *http.Request) (*http.Response, error) {
+	body := &serialBody{request: r.Context(), conn: conn, idle: &t.idle, stopWatching: context.AfterFunc(r.Context(), func() { _ = conn.Close() })}
+	conn.unread.N = maxResponseHeaderBytes
+	if t.timeout > 0 {
+		_ = conn.SetDeadline(time.Now().Add(t.timeout))
+	}
+	response, err := conn.send(r)
+	if err != nil {
+		_ = body.Close()
+		return nil, err
+	}
+	if conn.unread.N = math.MaxInt64; response.ContentLength < 0 || response.ContentLength > int64(conn.reader.Buffered()) {
+		_ = conn.SetDeadline(time.Time{}) // the rest may take as long as it likes
+	}
+	body.Reader, body.reusable, response.Body = response.Body, !response.Close, body
+	return response, nil
+}
+
+// send returns the final response, and passes those before it to the request's trace.
+func (c *serialConn) send(r *http.Request) (*http.Response, error) {
+	if err := errors.Join(r.Write(c.writer), c.writer.Flush()); err != nil {
+		return nil, err
+	}
+	for {
+		response, err := http.ReadResponse(c.reader, r)
+		switch {
+		case err != nil || response.StatusCode >= http.StatusOK:
+			return response, err
+		case response.StatusCode < http.StatusContinue || response.StatusCode == http.StatusSwitchingProtocols:
+			return nil, fmt.Errorf("unexpected status %d", response.StatusCode)
+		}
+		if trace := httptrace.ContextClientTrace(r.Context()); trace != nil && trace.Got1xxResponse != nil {
+			if err := trace.Got1xxResponse(response.StatusCode, textproto.MIMEHeader(response.Header)); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// A serialBody's Close keeps the connection for another request if the body was read to its end.
+type serialBody struct {
+	io.Reader
+	request         context.Context
+	conn            *serialConn // nil once closed
+	idle            *idleConns
+	stopWatching    func() bool
+	reusable, ended bool
+}
+
+func (b *serialBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	if b.ended = errors.Is(err, io.EOF); err != nil && !b.ended {
+		err = cmp.Or(b.request.Err(), err)
+	}
+	return n, err
+}
+
+func (b *serialBody) Close() error {
+	conn := b.conn
+	if b.conn = nil; conn == nil {
+		return nil
+	}
+	if b.stopWatching() && b.ended && b.reusable && conn.reader.Buffered() == 0 && b.idle.put(conn) {
+		return nil
+	}
+	return conn.Close()
+}
