@@ -28,9 +28,10 @@ func (e *Engine) allowedOrigin(request http.Header) string {
 }
 
 // isPreflight reports whether a browser asks leave for a page that the policy allows. A preflight has
-// no API key and is not the page's own doing, so it is counted apart from the call that follows it.
+// no body or API key and is not the page's own doing, so it is counted apart from the call that follows it.
 func (e *Engine) isPreflight(req *Request) bool {
-	return req.Method == http.MethodOptions && req.Header.Get("Access-Control-Request-Method") != "" && e.allowedOrigin(req.Header) != ""
+	return req.Method == http.MethodOptions && (req.HTTP == nil || req.HTTP.ContentLength == 0) &&
+		req.Header.Get("Access-Control-Request-Method") != "" && e.allowedOrigin(req.Header) != ""
 }
 
 // AllowOrigin lets the page that sent r read a response of our own, if the policy allows its origin.

@@ -92,7 +92,7 @@ func (e *Engine) Match(ctx context.Context, req *Request, o *Outcome) {
 	for i, c := range o.candidates {
 		first := i == 0 || o.candidates[i-1].rule != c.rule
 		if first && c.rule.applies(req, o) {
-			if e.meet(c, req, o); o.Verdict != Admitted {
+			if e.meet(c.rule, req, o); o.Verdict != Admitted {
 				return
 			}
 		}
@@ -107,6 +107,7 @@ func (e *Engine) identify(ctx context.Context, req *Request, o *Outcome) {
 	case e.options.Clients != nil:
 		o.Client = e.options.Clients.Identify(ctx, req.Header, o.AddrKey)
 	}
+	o.preflight = o.preflight && !o.Client.Known()
 	if o.Client.Plan != config.Anonymous {
 		o.PlanIndex = e.indexOfPlan(o.Client.Plan)
 	}
@@ -123,13 +124,12 @@ func clientValue(client *clients.Client, part config.KeyPart) string {
 }
 
 // meet adds the charges of a rule that applies.
-func (e *Engine) meet(c candidate, req *Request, o *Outcome) {
-	r := c.rule
+func (e *Engine) meet(r *rule, req *Request, o *Outcome) {
 	a := e.allowanceOf(r, o.PlanIndex, &o.Client)
 	if !a.limited() && len(o.overrides) == 0 {
 		return
 	}
-	key, err := o.key(r, c.pattern, req)
+	key, err := o.key(r, req)
 	if unreadable, ok := errors.AsType[*bodykey.Error](err); ok {
 		if a.limited() {
 			o.turnAway(Invalid, answer.Refusal{Status: unreadable.Status, Code: unreadable.Code, Message: unreadable.Message, Rule: r.Name})

@@ -12,7 +12,6 @@ import (
 	"github.com/flyball/flyball/internal/clientaddr"
 	"github.com/flyball/flyball/internal/clients"
 	"github.com/flyball/flyball/internal/config"
-	"github.com/flyball/flyball/internal/route"
 )
 
 // A key is its parts with a separator between them. A part is an address, or a value in a form that no
@@ -55,10 +54,10 @@ func addressPart(text string) (string, bool) {
 }
 
 // key returns the request's key under r. The address stands for a value that it lacks.
-func (o *Outcome) key(r *rule, pattern *route.Pattern, req *Request) (key string, err error) {
+func (o *Outcome) key(r *rule, req *Request) (key string, err error) {
 	for i, part := range r.Key {
 		var value string
-		if value, err = o.value(part, pattern, req); err != nil && !r.Shadow {
+		if value, err = o.value(r, part, req); err != nil && !r.Shadow {
 			return "", err
 		}
 		switch {
@@ -79,7 +78,7 @@ func (o *Outcome) key(r *rule, pattern *route.Pattern, req *Request) (key string
 	return key, nil
 }
 
-func (o *Outcome) value(part config.KeyPart, pattern *route.Pattern, req *Request) (string, error) {
+func (o *Outcome) value(r *rule, part config.KeyPart, req *Request) (string, error) {
 	switch part.Kind {
 	case config.KeyClient, config.KeyAttr, config.KeyClaim:
 		return clientValue(&o.Client, part), nil
@@ -96,7 +95,11 @@ func (o *Outcome) value(part config.KeyPart, pattern *route.Pattern, req *Reques
 		value, _ := only(part, cookies(req.Header, part.Name))
 		return value, nil
 	case config.KeyPath:
-		return string(pattern.Wildcard(&o.target, part.Name)), nil
+		for _, c := range o.candidates {
+			if c.rule == r && c.pattern.HasWildcard(part.Name) {
+				return string(c.pattern.Wildcard(&o.target, part.Name)), nil
+			}
+		}
 	case config.KeyBody:
 		if o.body == nil && o.bodyErr == nil && req.HTTP != nil {
 			o.body, o.bodyErr = bodykey.Read(req.HTTP)

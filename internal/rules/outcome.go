@@ -155,7 +155,7 @@ func (o *Outcome) Label(i int) string {
 // known clients exist, all others are one. A plan that the policy does not list ranks just above anonymous.
 func (o *Outcome) ShedClient() (key string, rank int) {
 	e := o.engine
-	if rank = o.PlanIndex; rank == len(e.file.Plans) {
+	if rank = o.PlanIndex; rank == len(e.file.Plans) || rank != e.anonymous && !e.file.PlansListed() {
 		rank = e.anonymous + 1
 	}
 	switch {

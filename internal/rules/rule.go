@@ -9,6 +9,7 @@ import (
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/core"
+	"github.com/flyball/flyball/internal/keyed"
 	"github.com/flyball/flyball/internal/route"
 )
 
@@ -68,11 +69,11 @@ func (r *rule) allow(plan string, own config.Allowance) (a allowance, err error)
 	if a.limit, limited, err = r.NewLimit(plan, own); !limited {
 		return a, err
 	}
-	spec := a.limit.Spec()
 	if r.PerAddress > 0 {
-		a.address, err = flyball.NewLimit(addressSpec(spec, int64(r.PerAddress)))
+		a.address, err = keyed.AddressLimit(a.limit, int64(r.PerAddress))
 	}
 	if err == nil && r.Ban != nil {
+		spec := a.limit.Spec()
 		a.strikes, err = flyball.NewLimit(flyball.Spec{
 			Name: r.Name + "/strikes", Algorithm: flyball.AlgorithmSlidingLog, OnFailure: flyball.FailAllow,
 			Limit: r.Ban.After, Period: cmp.Or(spec.Period, longestSpan[spec.Calendar]),
@@ -84,16 +85,6 @@ func (r *rule) allow(plan string, own config.Allowance) (a allowance, err error)
 // longestSpan is the time in which refusals add up under a calendar quota.
 var longestSpan = map[flyball.CalendarUnit]time.Duration{
 	flyball.Day: 24 * time.Hour, flyball.Week: 7 * 24 * time.Hour, flyball.Month: 31 * 24 * time.Hour,
-}
-
-func addressSpec(spec flyball.Spec, multiple int64) flyball.Spec {
-	spec.Name += "/address"
-	multiple = min(multiple, core.MaxAmount/max(spec.Limit, spec.Burst, spec.Queue, 1))
-	spec.Limit, spec.Burst = spec.Limit*multiple, spec.Burst*multiple
-	if spec.Queue > 0 {
-		spec.Queue *= multiple
-	}
-	return spec
 }
 
 // cost returns the highest cost that applies. A route lowers it below the default only if it covers the request.
