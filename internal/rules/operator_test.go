@@ -140,7 +140,7 @@ func TestOperatorMistakes(t *testing.T) {
 		"give a":        {rules.Subject{Text: " "}, "1/s", time.Hour},
 		"name the rule": {rules.Subject{Text: peer}, "1/s", time.Hour},
 		"is keyed on":   {rules.Subject{Text: "ann", Rule: "login"}, "1/s", time.Hour},
-		"has no period": {rules.Subject{Text: "ann"}, "100", time.Hour},
+		"give a period": {rules.Subject{Text: "ann"}, "100", time.Hour},
 		"must last":     {rules.Subject{Text: "ann"}, "1/s", 0},
 	} {
 		if _, err := s.Override(t.Context(), c.subject, c.limit, c.length); !errors.Is(err, rules.ErrBadSubject) || !strings.Contains(err.Error(), want) {
