@@ -68,6 +68,8 @@ func (c *replayCmd) Validate() error {
 	switch {
 	case hasPolicy && (hasLimit || c.Suggest) || hasLimit && c.Suggest || !hasPolicy && !hasLimit && !c.Suggest:
 		return errors.New("give one of --config FILE, --limit 10/min and --suggest")
+	case hasLimit && c.Limit.Unlimited:
+		return errors.New("--limit unlimited refuses nothing: give a rate such as 10/min")
 	case len(c.Config) > 2:
 		return errors.New("give at most two policies")
 	case !hasLimit && (c.Compare || c.Algorithm != "" || c.Burst != nil || c.Queue != nil):

@@ -10,6 +10,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -131,7 +132,11 @@ func underAlgorithm(rule config.Rule, algorithm flyball.Algorithm) config.Rule {
 func policyOf(rule config.Rule) (*config.File, error) {
 	rule.Name = "default"
 	policy := &config.File{Rules: []config.Rule{rule}}
-	return policy, policy.Validate()
+	err := policy.Validate()
+	if problems, ok := errors.AsType[config.Problems](err); ok { // the rule came from flags of the same names
+		err = fmt.Errorf("--%s: %s", strings.TrimPrefix(problems[0].Field, "rules[0]."), problems[0].Message)
+	}
+	return policy, err
 }
 
 func (o *Options) read(ctx context.Context, sources []Source, policies []*config.File) (*accesslog.Log, error) {

@@ -24,6 +24,9 @@ type tally struct {
 	period int64
 	end    int64 // of the log
 
+	latest  flyball.Limit // that was charged
+	tooFine bool          // some limit that was charged is, for times in whole seconds
+
 	keys     keyIndex
 	clients  []clientTally
 	refusals []refusalTally
@@ -128,6 +131,9 @@ func (t *tally) add(o *rules.Outcome, i int, at int64, step int, cost int64) {
 	c.requests++
 	t.Requests, t.Cost = t.Requests+1, sum(t.Cost, cost)
 	t.release(at)
+	if limit := o.Charges[i].Limit; limit != t.latest {
+		t.latest, t.tooFine = limit, t.tooFine || tooFine(limit)
+	}
 
 	switch status := o.Status(i); status {
 	case rules.Uncharged:
@@ -199,6 +205,7 @@ func (t *tally) merge(other *tally, top int) {
 	t.WorstBurst, t.MaxDelay = max(t.WorstBurst, other.WorstBurst), max(t.MaxDelay, other.MaxDelay)
 	t.Delayed, t.waited = t.Delayed+other.Delayed, t.waited+other.waited
 	t.MeanDelay = math.Round(t.waited/float64(max(t.Delayed, 1))) / 1e6
+	t.tooFine = t.tooFine || other.tooFine
 	addCounts(t.RefusedOverTime, other.RefusedOverTime)
 
 	slices.SortFunc(other.refusals, func(a, b refusalTally) int {

@@ -10,6 +10,7 @@ import (
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/accesslog"
 	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/rules"
 )
 
 // A trial is one policy against one log.
@@ -150,12 +151,10 @@ func (t *trial) notes() (notes []string) {
 	note(t.unlisted > 0, "The clients file lacks the sender of %s, who counts as anonymous.", counted(t.unlisted, "request"))
 	note(t.unidentified > 0 && t.unidentified < t.log.Requests, `No address or key is logged for %s: these count as the client "unknown".`, counted(t.unidentified, "request"))
 	note(t.proxied > 0, "The log has no %s for %s from a trusted proxy: these count as the proxy's own.", t.policy.ForwardedHeader, counted(t.proxied, "request"))
-	for i := 0; i < len(t.rules) && !t.log.SubSecond; i++ {
-		for _, plan := range append(slices.Clone(t.policy.Plans), config.DefaultPlan) {
-			limit, limited, _ := t.rules[i].NewLimit(plan, config.Allowance{})
-			note(limited && tooFine(limit), "The log's times are whole seconds, which is too coarse for rule %q at %s: all the requests "+
-				"of a second seem to come at once. Log fractions of a second for a result to rely on.", t.rules[i].Name, rateOf(limit.Spec()))
-		}
+	for _, pair := range t.tallies {
+		own := pair[rules.Main]
+		note(own.tooFine && !t.log.SubSecond, "The log's times are whole seconds, which is too coarse for rule %q: all the requests "+
+			"of a second seem to come at once. Log fractions of a second for a result to rely on.", own.Rule)
 	}
 	return notes
 }
