@@ -40,7 +40,7 @@ require (
 )
 
 require (
-	github.com/tidwall/gjson v1.22.1 // indirect
+	github.com/tidwall/gjson v1.22.1
 	github.com/tidwall/match v1.2.2 // indirect
 	github.com/tidwall/pretty v1.3.2 // indirect
 )
