@@ -26,16 +26,13 @@ const plenty = 1_000_000_000 // a minute
 
 var served = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) })
 
-// A caller has an address and an API key of its own.
-type caller struct {
-	peer string
-	key  []string
-}
+// A caller has an address and an API key of its own. They lie side by side in memory, as in a request just read.
+type caller struct{ peer, key string }
 
 func callers(n int) []caller {
 	all := make([]caller, n)
 	for i := range all {
-		all[i] = caller{fmt.Sprintf("10.%d.%d.%d:40000", i>>16, i>>8&255, i&255), []string{fmt.Sprintf("key_%032x", i)}}
+		all[i].peer, all[i].key, _ = strings.Cut(fmt.Sprintf("10.%d.%d.%d:40000 key_%032x", i>>16, i>>8&255, i&255, i), " ")
 	}
 	return all
 }
@@ -55,7 +52,7 @@ func open(b *testing.B, text string, known []caller) http.Handler {
 	dir := b.TempDir()
 	var clients strings.Builder
 	for i, c := range known {
-		fmt.Fprintf(&clients, "- {name: client%d, plan: pro, key_sha256: '%x'}\n", i, sha256.Sum256([]byte(c.key[0])))
+		fmt.Fprintf(&clients, "- {name: client%d, plan: pro, key_sha256: '%x'}\n", i, sha256.Sum256([]byte(c.key)))
 	}
 	if known != nil {
 		text += "clients: {file: clients.yaml}\n"
@@ -85,18 +82,21 @@ func (w *discard) Write(p []byte) (int, error) { return len(p), nil }
 
 // A sender reuses one request and one response, so that only the middleware is timed.
 type sender struct {
-	r *http.Request
-	w discard
+	r   *http.Request
+	w   discard
+	key [1]string
 }
 
 func newSender() *sender {
-	return &sender{httptest.NewRequest(http.MethodGet, "/", nil), discard{header: http.Header{}}}
+	s := &sender{r: httptest.NewRequest(http.MethodGet, "/", nil), w: discard{header: http.Header{}}}
+	s.r.Header["X-Api-Key"] = s.key[:]
+	return s
 }
 
 // send reports whether the request was limited, and admitted.
 func (s *sender) send(handler http.Handler, from caller, path string) bool {
 	clear(s.w.header)
-	s.r.RemoteAddr, s.r.Header["X-Api-Key"], s.r.URL.Path = from.peer, from.key, path
+	s.r.RemoteAddr, s.key[0], s.r.URL.Path = from.peer, from.key, path
 	handler.ServeHTTP(&s.w, s.r)
 	return s.w.status == http.StatusOK && len(s.w.header) >= 3
 }

@@ -12,7 +12,7 @@ func (p *Pattern) Covers(r *Request) bool {
 	switch {
 	case p.host != "" && p.host != string(r.foldedHost()):
 		return false
-	case !p.admits(r.method) || slices.ContainsFunc(r.overrides, func(m string) bool { return !p.admits(m) }):
+	case !admits(p.method, r.method) || slices.ContainsFunc(r.overrides, func(m string) bool { return !admits(p.method, m) }):
 		return false
 	}
 	for _, reading := range r.readings[:r.certain] {
@@ -38,10 +38,10 @@ func (p *Pattern) Wildcard(r *Request, name string) []byte {
 	return nil
 }
 
-// admits reports whether the pattern's method matches. Servers answer HEAD with the handler for GET.
-func (p *Pattern) admits(method string) bool {
-	return p.method == "" || p.method == method || strings.EqualFold(p.method, method) ||
-		p.method == http.MethodGet && strings.EqualFold(method, http.MethodHead)
+// admits reports whether a pattern's method matches a request's. Servers answer HEAD with the handler for GET.
+func admits(pattern, method string) bool {
+	return pattern == "" || pattern == method || strings.EqualFold(pattern, method) ||
+		pattern == http.MethodGet && strings.EqualFold(method, http.MethodHead)
 }
 
 // capture reports whether a reading matches, and what the wildcard of that name then stands for.

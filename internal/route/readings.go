@@ -10,8 +10,6 @@ import (
 // encodedSlash stands for %2F within a segment. %00 is read as a space.
 const encodedSlash = 0
 
-var slash = []byte("/")
-
 // A step is something that some servers do to a path and others do not.
 type step struct {
 	needs string // it changes nothing without one of these

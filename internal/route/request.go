@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Bounds on the work that one path can cause.
@@ -38,9 +39,6 @@ func PathOf(u *url.URL) string {
 			return u.RawPath
 		}
 	}
-	if isPlain(u.Path) {
-		return u.Path
-	}
 	return u.EscapedPath()
 }
 
@@ -52,9 +50,8 @@ func (r *Request) Set(method, host, path string) error {
 	r.method, r.host, r.path = method, host, path
 	r.overrides, r.folded = r.overrides[:0], r.folded[:0]
 	r.buffer, r.readings = append(r.buffer[:0], path...), r.readings[:0]
-	if isPlain(path) {
-		lowerASCII(r.buffer)
-		r.readings, r.certain = append(r.readings, bytes.TrimSuffix(r.buffer, slash)), 1
+	if foldPlain(r.buffer) {
+		r.readings, r.certain = append(r.readings, withoutFinalSlash(r.buffer)), 1
 		return nil
 	}
 	sent := r.buffer
@@ -71,7 +68,7 @@ func (r *Request) Set(method, host, path string) error {
 		return ErrAmbiguous
 	}
 	for i, reading := range r.readings {
-		r.readings[i] = bytes.TrimSuffix(reading, slash)
+		r.readings[i] = withoutFinalSlash(reading)
 	}
 	return nil
 }
@@ -113,24 +110,33 @@ func (r *Request) read(apply func(dst, path []byte) []byte, path []byte) {
 	r.readings = append(r.readings, reading)
 }
 
-var plainBytes = func() (plain [256]bool) {
+// plainBytes maps each byte that all servers read alike to its lower case, and the others to 0.
+var plainBytes = func() (plain [256]byte) {
 	for c := '!'; c <= '~'; c++ {
-		plain[c] = !strings.ContainsRune(`%;#\.`, c)
+		if !strings.ContainsRune(`%;#\.`, c) {
+			plain[c] = byte(unicode.ToLower(c))
+		}
 	}
 	return plain
 }()
 
-// isPlain reports whether path has only one reading.
-func isPlain(path string) bool {
+// foldPlain reports whether path has only one reading, and then leaves it in lower case.
+func foldPlain(path []byte) bool {
 	var previous byte
-	for i := range len(path) {
-		c := path[i]
-		if !plainBytes[c] || c == '/' && previous == '/' {
+	for i, c := range path {
+		if c = plainBytes[c]; c == 0 || c == '/' && previous == '/' {
 			return false
 		}
-		previous = c
+		path[i], previous = c, c
 	}
 	return true
+}
+
+func withoutFinalSlash(path []byte) []byte {
+	if last := len(path) - 1; last >= 0 && path[last] == '/' {
+		return path[:last]
+	}
+	return path
 }
 
 func lowerASCII(text []byte) {

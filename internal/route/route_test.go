@@ -139,6 +139,14 @@ func TestChooseAgreesWithServeMux(t *testing.T) {
 	}
 }
 
+func TestPathOfIsWhatWasSent(t *testing.T) {
+	for _, path := range []string{"/a", "/a%3Fb", "/a%22b%7B", `/a"b\c`, "/a%2fb%41", "/100%25"} {
+		if got := route.PathOf(httptest.NewRequest(http.MethodGet, path+"?q", nil).URL); got != path {
+			t.Errorf("got %s, want %s", got, path)
+		}
+	}
+}
+
 func TestBadPatterns(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                   "empty",

@@ -14,9 +14,16 @@ type Table struct {
 
 type node struct {
 	literals map[string]*node
+	literal  string // the first literal stands apart from the map: most nodes have no other
+	next     *node
 	wildcard *node
-	ending   []int // the patterns that end here
-	below    []int // those that cover all below too
+	ending   []entry // the patterns that end here
+	below    []entry // those that cover all below too
+}
+
+type entry struct {
+	method  string
+	pattern int
 }
 
 // NewTable returns a table whose answers are indexes into patterns.
@@ -29,7 +36,7 @@ func NewTable(patterns []Pattern) *Table {
 		}
 		for _, s := range p.segments {
 			if s.wildcard == "" {
-				n = child(&n.literals, s.folded)
+				n = n.grow(s.folded)
 				continue
 			}
 			if n.wildcard == nil {
@@ -38,12 +45,22 @@ func NewTable(patterns []Pattern) *Table {
 			n = n.wildcard
 		}
 		if p.subtree {
-			n.below = append(n.below, i)
+			n.below = append(n.below, entry{p.method, i})
 		} else {
-			n.ending = append(n.ending, i)
+			n.ending = append(n.ending, entry{p.method, i})
 		}
 	}
 	return t
+}
+
+func (n *node) grow(literal string) *node {
+	if n.next == nil {
+		n.literal, n.next = literal, new(node)
+	}
+	if n.literal == literal {
+		return n.next
+	}
+	return child(&n.literals, literal)
 }
 
 func child(children *map[string]*node, name string) *node {
@@ -64,8 +81,8 @@ func (t *Table) Match(r *Request, buffer []int) []int {
 		host = t.hosts[string(r.foldedHost())]
 	}
 	for _, reading := range r.readings {
-		if found = t.collect(&t.anyHost, r, reading, found); host != nil {
-			found = t.collect(host, r, reading, found)
+		if found = t.anyHost.collect(r, reading, found); host != nil {
+			found = host.collect(r, reading, found)
 		}
 	}
 	if len(found) > 1 {
@@ -75,24 +92,35 @@ func (t *Table) Match(r *Request, buffer []int) []int {
 	return found
 }
 
-func (t *Table) collect(n *node, r *Request, path []byte, found []int) []int {
+func (n *node) collect(r *Request, path []byte, found []int) []int {
 	for n != nil {
-		if found = t.withMethod(n.below, r, found); len(path) == 0 {
-			return t.withMethod(n.ending, r, found)
+		if len(n.below) > 0 {
+			found = withMethod(n.below, r, found)
+		}
+		if len(path) == 0 {
+			return withMethod(n.ending, r, found)
 		}
 		var segment []byte
 		if segment, path = cutSegment(path); n.wildcard != nil {
-			found = t.collect(n.wildcard, r, path, found)
+			found = n.wildcard.collect(r, path, found)
 		}
-		n = n.literals[string(segment)]
+		if n.literal == string(segment) {
+			n = n.next
+		} else {
+			n = n.literals[string(segment)]
+		}
 	}
 	return found
 }
 
-func (t *Table) withMethod(patterns []int, r *Request, found []int) []int {
-	for _, i := range patterns {
-		if p := &t.patterns[i]; p.admits(r.method) || slices.ContainsFunc(r.overrides, p.admits) {
-			found = append(found, i)
+func withMethod(entries []entry, r *Request, found []int) []int {
+	for _, e := range entries {
+		admitted := admits(e.method, r.method)
+		for _, method := range r.overrides {
+			admitted = admitted || admits(e.method, method)
+		}
+		if admitted {
+			found = append(found, e.pattern)
 		}
 	}
 	return found

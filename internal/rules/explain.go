@@ -2,9 +2,9 @@ package rules
 
 import (
 	"fmt"
-"slices"
+	"slices"
 
-"github.com/flyball/flyball"
+	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/config"
 )
 

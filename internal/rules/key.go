@@ -29,7 +29,7 @@ var (
 
 // valuePart returns the part of a key that stands for value.
 func valuePart(value string) string {
-	if isAddressPart(value) || strings.HasPrefix(value, valueMark) || strings.Contains(value, separator) {
+	if isAddressPart(value) || strings.HasPrefix(value, valueMark) || strings.IndexByte(value, separator[0]) >= 0 {
 		return valueMark + escaper.Replace(value)
 	}
 	return value

@@ -44,12 +44,13 @@ type Request struct {
 }
 
 // RequestOf describes r, whose client it finds behind the policy's trusted proxies.
-func (e *Engine) RequestOf(r *http.Request, door Door) Request {
-	addr, key := e.addresses.Resolve(r.RemoteAddr, r.Header)
-	return Request{
-		Door: door, Method: r.Method, Host: r.Host, Path: route.PathOf(r.URL), Query: r.URL.RawQuery, Header: r.Header,
-		Addr: addr, AddrKey: key, HTTP: r,
+func (e *Engine) RequestOf(r *http.Request, door Door) (req Request) {
+	req.Door, req.Method, req.Host, req.Path, req.Query, req.Header, req.HTTP = door, r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header, r
+	if r.URL.RawPath != "" || strings.IndexByte(req.Path, '%') >= 0 { // or else the decoded path reads the same
+		req.Path = route.PathOf(r.URL)
 	}
+	req.Addr, req.AddrKey = e.addresses.Resolve(r.RemoteAddr, r.Header)
+	return req
 }
 
 // header returns the values of a canonical header. net/http keeps Host apart from the rest.
