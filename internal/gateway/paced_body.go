@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"io"
 	"net/http"
 	"strings"
@@ -45,6 +44,11 @@ func isGRPCCall(r *http.Request) bool {
 }
 
 func (b *pacedBody) Read(p []byte) (int, error) {
+	// The transport reads once more after the end. By then net/http may have closed the
+	// body, to start the response, and its error would make the transport cut that response.
+	if end := b.ended(); end != nil {
+		return 0, end
+	}
 	start := time.Now()
 	b.setDeadline(start.Add(b.timeout - b.waited))
 	n, err := b.ReadCloser.Read(p)
@@ -58,7 +62,7 @@ func (b *pacedBody) Read(p []byte) (int, error) {
 	if err != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.client, b.end = nil, cmp.Or(b.end, err) // from here an HTTP/1 server reads on, to notice a hang-up
+		b.client, b.end = nil, err // from here an HTTP/1 server reads on, to notice a hang-up
 	}
 	return n, err
 }

@@ -81,8 +81,9 @@ var (
 )
 
 // RefuseUnforwardable answers a request such as CONNECT, whose target no rule could match, and reports whether it did.
+// HTTP/2 lets a space through, at which an HTTP/1 upstream would end a path that the rules read whole.
 func RefuseUnforwardable(w http.ResponseWriter, r *http.Request) bool {
-	if r.Method == http.MethodConnect || r.URL.Opaque != "" || r.URL.Path != "" && r.URL.Path[0] != '/' {
+	if r.Method == http.MethodConnect || r.URL.Opaque != "" || r.URL.Path != "" && r.URL.Path[0] != '/' || strings.Contains(r.RequestURI, " ") {
 		badTarget.Write(w)
 		return true
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -55,6 +56,23 @@ func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
 			_, _ = fmt.Fprintln(send, i+1)
 		}
 	})
+}
+
+func TestABodyStaysEndedOnceTheResponseStarts(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		drain(w, r)
+		w.(http.Flusher).Flush()
+		_, err := r.Body.Read(make([]byte, 1))
+		_, _ = fmt.Fprint(w, err)
+	}), nil, Timeouts{}, slog.Default()).serve))
+	defer server.Close()
+	response, err := server.Client().Post(server.URL, "text/plain", strings.NewReader("{}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := readAll(t, response.Body); got != "EOF" {
+		t.Errorf("a further read got %s", got)
+	}
 }
 
 func TestLargeBodies(t *testing.T) {

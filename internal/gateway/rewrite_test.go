@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"reflect"
 	"strings"
 	"testing"
@@ -46,6 +47,17 @@ func TestTargetForms(t *testing.T) {
 		if refused := response.StatusCode == http.StatusBadRequest && strings.Contains(got, c.want); got != c.want && !refused {
 			t.Errorf("%s: got %q, want %q", c.line, got, c.want)
 		}
+	}
+}
+
+func TestASpaceInAnHTTP2PathIsRefused(t *testing.T) {
+	g := new(rig).start(t, serveUpstream(t, echoTarget))
+	response, err := newTransport(nil, true, 0).RoundTrip(&http.Request{Header: http.Header{}, URL: &url.URL{Scheme: "http", Host: g.addr, Opaque: "/login x"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := readAll(t, response.Body); !strings.Contains(got, "bad_request") {
+		t.Errorf("got %d %q", response.StatusCode, got)
 	}
 }
 
