@@ -23,8 +23,8 @@ type commands struct {
 	Clients clientsCmd `cmd:"" group:"Operate" help:"Manage the file of API keys."`
 	Keys    keysCmd    `cmd:"" group:"Operate" help:"Look up, reset, ban or override a client of a running server."`
 
-	Completion  completionCmd    `cmd:"" help:"Print the script that sets up shell completion."`
-	Version     versionCmd       `cmd:"" help:"Print the version."`
+	Completion  completionCmd    `cmd:"" group:"Other" help:"Print the script that sets up shell completion."`
+	Version     versionCmd       `cmd:"" group:"Other" help:"Print the version."`
 	VersionFlag kong.VersionFlag `name:"version" help:"Print the version."`
 }
 

@@ -20,12 +20,12 @@ type policyFlags struct {
 	PreserveHost   *bool    `group:"Gateway" field:"gateway.preserve_host" env:"PRESERVE_HOST" negatable:"" help:"Send the client's Host upstream. The default, except to https."`
 	Shed           *bool    `group:"Gateway" field:"gateway.shed" env:"SHED" help:"Find the upstream's capacity, and answer the excess with 503."`
 
-	Limit      string   `group:"Limit" field:"rules[0].limit" env:"LIMIT" placeholder:"RATE" help:"What each client may send, such as 100/min, 10/s or 50k/month."`
-	Algorithm  string   `group:"Limit" field:"rules[0].algorithm" env:"ALGORITHM" placeholder:"NAME" predictor:"algorithm" help:"token_bucket (the default), leaky_bucket, fixed_window, sliding_counter or sliding_log."`
-	Burst      string   `group:"Limit" field:"rules[0].burst" env:"BURST" placeholder:"N" help:"What a token bucket admits at once. Default: the limit."`
-	Queue      string   `group:"Limit" field:"rules[0].queue" env:"QUEUE" placeholder:"N" help:"How many wait in a leaky bucket. Default: what drains in 30 s, at most the limit."`
-	Key        []string `group:"Limit" field:"rules[0].key" env:"KEY" default:"ip" help:"What a client is: ip, global, header:NAME, query:NAME or cookie:NAME."`
-	PerAddress string   `group:"Limit" field:"rules[0].per_address" env:"PER_ADDRESS" placeholder:"N|off" help:"With a key that callers can invent, also limit each address to N times the limit. Default: 10."`
+	Limit      string   `group:"Limit" field:"rules.limit" env:"LIMIT" placeholder:"RATE" help:"What each client may send, such as 100/min, 10/s or 50k/month."`
+	Algorithm  string   `group:"Limit" field:"rules.algorithm" env:"ALGORITHM" placeholder:"NAME" predictor:"algorithm" help:"token_bucket (the default), leaky_bucket, fixed_window, sliding_counter or sliding_log."`
+	Burst      string   `group:"Limit" field:"rules.burst" env:"BURST" placeholder:"N" help:"What a token bucket admits at once. Default: the limit."`
+	Queue      string   `group:"Limit" field:"rules.queue" env:"QUEUE" placeholder:"N" help:"How many wait in a leaky bucket. Default: what drains in 30 s, at most the limit."`
+	Key        []string `group:"Limit" field:"rules.key" env:"KEY" default:"ip" help:"What a client is: ip, global, header:NAME, query:NAME or cookie:NAME."`
+	PerAddress string   `group:"Limit" field:"rules.per_address" env:"PER_ADDRESS" placeholder:"N|off" help:"With a key that callers can invent, also limit each address to N times the limit. Default: 10."`
 	Headers    []string `group:"Limit" field:"headers" env:"HEADERS" placeholder:"DIALECT" help:"Further rate limit headers: ietf or x-ratelimit. Or none."`
 
 	Redis        string `group:"Store" field:"store.redis" env:"REDIS" placeholder:"URL" help:"Share the limit between instances, as in redis://127.0.0.1:6379."`
@@ -41,14 +41,12 @@ type mapping = map[string]any
 
 // policyOfFlags writes the flags out as a policy and reads that, so that both accept and mean the same.
 func policyOfFlags(flags []*kong.Flag) (*config.File, error) {
-	policy := mapping{"rules[0]": mapping{"name": "default"}}
+	policy := mapping{"rules": mapping{"name": "default"}} // a lone rule reads as a list of one
 	for _, flag := range flags {
 		if flag.Tag.Has("field") && !flag.Target.IsZero() {
 			setField(policy, flag.Tag.Get("field"), flag.Target.Interface())
 		}
 	}
-	policy["rules"] = policy["rules[0]"]
-	delete(policy, "rules[0]")
 	if store, _ := policy["store"].(mapping); len(store) == 1 && store["file"] == "none" {
 		policy["store"] = "memory"
 	}
