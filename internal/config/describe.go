@@ -15,19 +15,22 @@ import (
 // Describe says in a few plain sentences what a validated rule does.
 func (r *Rule) Describe() string {
 	sentences := []string{r.describeScope() + ": " + r.describeKey() + " " + r.describeNumbers()}
-	add := func(holds bool, sentence func() string) {
+	say := func(holds bool, sentence string) {
 		if holds {
-			sentences = append(sentences, sentence())
+			sentences = append(sentences, sentence)
 		}
 	}
-	say := func(holds bool, sentence string) { add(holds, func() string { return sentence }) }
-	add(r.Cost.Default != 1 || r.Cost.Routes != nil, r.Cost.describe)
-	add(r.Settle != nil, r.describeSettle)
-	add(r.Count != nil, r.Count.describe)
+	say(r.Cost.Default != 1 || r.Cost.Routes != nil, r.Cost.describe())
+	if r.Settle != nil {
+		say(true, r.describeSettle())
+	}
+	if r.Count != nil {
+		say(true, r.Count.describe())
+	}
 	say(r.PerAddress > 0, fmt.Sprintf("One address may use at most %d times that", r.PerAddress))
-	add(r.Ban != nil, func() string {
-		return fmt.Sprintf("After %s within the period, a ban of %s follows", plural(r.Ban.After, "refusal"), spell(r.Ban.For))
-	})
+	if r.Ban != nil && !r.Shadow {
+		say(true, fmt.Sprintf("After %s within the period, a ban of %s follows", plural(r.Ban.After, "refusal"), spell(r.Ban.For)))
+	}
 	say(r.OnFailure == flyball.FailDeny, "While Redis is away, it refuses every request")
 	say(r.OnFailure == flyball.FailAllow, "While Redis is away, it admits every request")
 	say(r.OnFailure == flyball.FailLocal, "While Redis is away, each instance enforces its share")
@@ -85,12 +88,17 @@ func (r *Rule) describeNumbers() string {
 	if len(plans) == 1 && plans[0] == DefaultPlan {
 		return r.DescribeLimit(DefaultPlan, Allowance{})
 	}
+	if !r.Limit.covers(DefaultPlan) || !r.Concurrent.covers(DefaultPlan) {
+		plans = slices.DeleteFunc(plans, func(plan string) bool { return plan == DefaultPlan })
+	}
 	rank := func(plan string) uint { return uint(slices.Index(r.planOrder, plan)) } // the default comes last
 	slices.SortStableFunc(plans, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
 	for i, plan := range plans {
-		if plans[i] = r.DescribeLimit(plan, Allowance{}) + " on " + plan; plan == DefaultPlan {
-			plans[i] = r.DescribeLimit(plan, Allowance{}) + " on any other plan"
+		name := plan
+		if plan == DefaultPlan {
+			name = "any other plan"
 		}
+		plans[i] = r.DescribeLimit(plan, Allowance{}) + " on " + name
 	}
 	return strings.Join(plans, "; ")
 }

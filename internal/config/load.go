@@ -14,7 +14,7 @@ import (
 
 // Bounds on a policy file.
 const (
-	MaxFileBytes = 16 << 20
+	MaxFileBytes = 8 << 20
 	MaxValues    = 1_000_000 // with aliases written out
 	MaxDepth     = 16
 )

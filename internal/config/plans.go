@@ -109,7 +109,10 @@ func (p PerPlan[T]) covers(plan string) bool {
 // validateRulePlans checks that the rule names only real plans, and covers all that it applies to.
 func (f *File) validateRulePlans(p place, r *Rule) {
 	known := func(at place, plan string) {
-		if plan != DefaultPlan && !slices.Contains(f.Plans, plan) && !(place{report: p.report, field: "plans"}).unread() {
+		if plan == DefaultPlan || slices.Contains(f.Plans, plan) || len(p.report.errors) > MaxProblems {
+			return
+		}
+		if listed := (place{report: p.report, field: "plans"}); !listed.unread() {
 			at.errorf("%s is not one of the plans: %s", at.quote(plan), suggest(plan, f.Plans...))
 			p.report.unread = append(p.report.unread, at.field)
 		}
@@ -119,7 +122,11 @@ func (f *File) validateRulePlans(p place, r *Rule) {
 		known(p.at("when").at("plans").index(i), r.When.Plans[i])
 	}
 	missing := map[string][]string{}
-	for _, plan := range f.Plans {
+	plans := f.Plans
+	if slices.Contains(r.When.Plans, DefaultPlan) {
+		plans = append(slices.Clip(plans), DefaultPlan)
+	}
+	for _, plan := range plans {
 		if field := r.lacks(plan); field != "" && r.appliesTo(plan) {
 			missing[field] = append(missing[field], plan)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -102,7 +103,19 @@ func (p place) index(i int) place {
 }
 
 func (p place) problem(format string, args []any) Problem {
-	return Problem{p.report.path, p.line, p.field, fmt.Sprintf(format, args...)}
+	return Problem{p.report.path, p.line, shorten(p.field), shorten(fmt.Sprintf(format, args...))}
+}
+
+// shorten keeps a long or unprintable value from spoiling a message.
+func shorten(text string) string {
+	const kept = 200
+	if len(text) > 3*kept {
+		text = strings.ToValidUTF8(text[:kept]+"..."+text[len(text)-kept:], "")
+	}
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
 }
 
 // errorf reports an error, unless it may only follow from a value that could not be read.

@@ -61,6 +61,9 @@ func ParseRate(text string) (Rate, error) {
 	if folded == "unlimited" {
 		return Rate{Unlimited: true}, nil
 	}
+	if len(folded) > maxWordLength {
+		return Rate{}, fmt.Errorf("a limit is at most %d characters, such as 100/min", maxWordLength)
+	}
 	parts := rateSyntax.FindStringSubmatch(folded)
 	if parts == nil {
 		parts = rateAcronym.FindStringSubmatch(folded)
@@ -132,7 +135,7 @@ func ParseAmount(text string) (int64, error) {
 	case len(parts[2]) == len(".000") && parts[3] == "":
 		return 0, fmt.Errorf("%q is ambiguous: write a whole number, without the dot", text)
 	}
-	digits := strings.NewReplacer("_", "", ",", "").Replace(parts[1]) + parts[2]
+	digits := strings.ReplaceAll(strings.ReplaceAll(parts[1], "_", ""), ",", "") + parts[2]
 	amount, whole := scale(digits, multipliers[parts[3]], core.MaxAmount)
 	switch {
 	case amount > core.MaxAmount:
@@ -188,11 +191,7 @@ func formatDuration(d time.Duration) string {
 			return strconv.FormatInt(int64(d/timeUnits[unit]), 10) + unit
 		}
 	}
-	return big.NewRat(int64(d), int64(time.Millisecond)).FloatString(decimalsOfMillis(d)) + "ms"
-}
-
-func decimalsOfMillis(d time.Duration) int {
-	return len(strings.TrimRight(fmt.Sprintf("%06d", d%time.Millisecond), "0"))
+	return d.String()
 }
 
 // An Amount is a number that ParseAmount reads.

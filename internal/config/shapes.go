@@ -17,7 +17,10 @@ func (pp *PerPlan[T]) decode(d *decoder, p place) {
 		*pp = ForAll(decodeAs[T](d, p))
 		return
 	}
-	*pp = PerPlan[T]{}
+	if *pp = (PerPlan[T]{}); len(p.node.Content)/2 > MaxPlans {
+		d.fail(p, "has over %d plans: give single clients their own limits instead", MaxPlans)
+		return
+	}
 	for name, entry := range d.entries(p) {
 		plan := planName(name)
 		if _, twice := (*pp)[plan]; twice {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"net/url"
 	"reflect"
 	"slices"
@@ -31,9 +32,14 @@ type Store struct {
 func (s *Store) decode(d *decoder, p place) {
 	if p.node.Kind != yaml.ScalarNode {
 		d.fields(p, reflect.ValueOf(s).Elem())
-	} else if s.Memory = fold(p.node.Value) == "memory"; !s.Memory {
-		d.fail(p, "write memory, {redis: URL} or {file: PATH}")
+		return
 	}
+	d.scalar(p, func(text string) error {
+		if s.Memory = fold(text) == "memory"; !s.Memory {
+			return errors.New("write memory, {redis: URL} or {file: PATH}")
+		}
+		return nil
+	})
 }
 
 func (s *Store) validate(p place) {

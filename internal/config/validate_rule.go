@@ -80,6 +80,7 @@ func (r *Rule) validateMatch(p place) {
 	for name, values := range r.When.Headers {
 		if len(values) == 0 {
 			p.at("when").at("headers").at(string(name)).errorf(`is empty: list values, or write "*" for any`)
+			break
 		}
 	}
 	if r.Count != nil && len(r.Count.Statuses)+len(r.Count.Headers) == 0 {

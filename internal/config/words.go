@@ -50,6 +50,14 @@ type Secret string
 // NoToken as a token says that a listener is open on purpose.
 const NoToken Secret = "none"
 
+// UnmarshalText reads NoToken in any letter case, lest None become a token that anyone can guess.
+func (s *Secret) UnmarshalText(text []byte) error {
+	if *s = Secret(text); fold(string(text)) == string(NoToken) {
+		*s = NoToken
+	}
+	return nil
+}
+
 func (Secret) String() string { return "***" }
 
 // LogValue hides the secret from slog.
@@ -115,7 +123,7 @@ func parseSource[K ~string](text string, bare, named []K) (K, string, error) {
 
 // Count chooses the responses that keep their charge: those with one of the statuses or headers.
 type Count struct {
-	Statuses []int // 4xx stands here as all hundred
+	Statuses []int // in order; 4xx stands here as all hundred
 	Headers  []HeaderName
 }
 
@@ -135,7 +143,9 @@ func (c *Count) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a status: write it like 401, 5xx or header:NAME", text)
 	}
 	for i := range span {
-		c.Statuses = append(c.Statuses, status+i)
+		if at, listed := slices.BinarySearch(c.Statuses, status+i); !listed {
+			c.Statuses = slices.Insert(c.Statuses, at, status+i)
+		}
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -23,8 +24,8 @@ func parseYAML(data []byte, skipped int) (*yaml.Node, *Problem) {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, nil
 		case errors.Is(err, io.EOF):
-			flat := flattener{skipped: skipped}
-			problem := flat.node(&root, 0)
+			moveDown(root, skipped)
+			problem := new(flattener).node(&root, 0)
 			return root, problem
 		case err != nil:
 			problem := syntaxProblem(data, err)
@@ -41,66 +42,72 @@ func parseYAML(data []byte, skipped int) (*yaml.Node, *Problem) {
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
 
-var syntaxLine = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var syntaxLine = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-// slips are the ways in which people break YAML in these files.
+// slipLines is how far below the line that the parser names a slip is looked for.
+const slipLines = 50
+
+// slips are the ways in which people break YAML in these files, seen in a line without its quoted text and comment.
 var slips = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
-	{regexp.MustCompile(`^ *\t`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`^[^"'#]*[\[{][^"'#]*[/$]\{`), `between [ ] or { }, put quotes around a value with braces, as in ["/users/{id}"]`},
-	{regexp.MustCompile(`^[^"'#]*[\[{][^"'#]*: :\d`), `put quotes around the address, as in ":8080"`},
-	{regexp.MustCompile(`^[^"'#]*[\s\[]\*[\s,\]]*$`), `put quotes around the asterisk: "*"`},
-	{regexp.MustCompile(`^[^"'#\[{]*: [^"'#\[{]*: `), `put quotes around a value that has ": " in it`},
+	{regexp.MustCompile(`^ *\t\s*\S`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(^|\s)[\[{].*[/$]\{`), `between [ ] or { }, put quotes around a value with braces, as in ["/users/{id}"]`},
+	{regexp.MustCompile(`\{.*: :\d`), `put quotes around the address, as in ":8080"`},
+	{regexp.MustCompile(`[\s\[]\*([\s,\]}]|$)`), `put quotes around the asterisk: "*"`},
+	{regexp.MustCompile(`^[^\[{]*: [^\[{]*: `), `put quotes around a value that has ": " in it`},
 }
+
+var quotedOrComment = regexp.MustCompile(`"[^"]*"|'[^']*'|(^|\s)#.*`)
 
 // syntaxProblem looks for a known slip, because the parser often names the start of the block instead.
 func syntaxProblem(data []byte, err error) Problem {
-	problem := Problem{Line: 1, Message: err.Error()}
-	if parts := syntaxLine.FindStringSubmatch(problem.Message); parts != nil {
-		problem.Message = problem.Message[len(parts[0]):]
-		problem.Line, _ = strconv.Atoi(parts[1])
-		problem.Line = max(problem.Line, 1)
-	}
-	problem.Message = "invalid YAML: " + problem.Message
-	number := 0
+	parts := syntaxLine.FindStringSubmatch(err.Error())
+	first, _ := strconv.Atoi(parts[1])
+	reason, number := parts[2], 0
 	for line := range bytes.Lines(data) {
-		if number++; number < problem.Line {
+		if number++; strings.Contains(reason, "UTF-8") && !utf8.Valid(line) {
+			return Problem{Line: number, Message: "this line is not UTF-8: save the file in that encoding"}
+		}
+		if first == 0 && number > 1 || number < first || number > first+slipLines {
 			continue
 		}
+		line = quotedOrComment.ReplaceAll(line, nil)
 		for _, slip := range slips {
 			if slip.pattern.Match(line) {
-				problem.Line, problem.Message = number, "invalid YAML: "+slip.advice
-				return problem
+				return Problem{Line: number, Message: "invalid YAML: " + slip.advice}
 			}
 		}
 	}
-	if strings.Contains(problem.Message, "expected") {
-		problem.Message += "; check the indentation, quotes and brackets from here on"
+	if strings.Contains(reason, "expected") {
+		reason += "; check the indentation, quotes and brackets from here on"
 	}
-	return problem
+	return Problem{Line: max(first, 1), Message: "invalid YAML: " + reason}
+}
+
+func moveDown(node *yaml.Node, lines int) {
+	node.Line += lines
+	for _, inner := range node.Content {
+		moveDown(inner, lines)
+	}
 }
 
 // A flattener replaces aliases and merge keys by what they stand for, within bounds.
-type flattener struct {
-	values  int
-	skipped int
-}
+type flattener struct{ values, bytes int }
 
 func (f *flattener) node(slot **yaml.Node, depth int) *Problem {
-	node, shared := *slot, (*slot).Kind == yaml.AliasNode
-	if node.Column >= 0 { // marks a node whose line is already moved
-		node.Line, node.Column = node.Line+f.skipped, -1
+	if (*slot).Kind == yaml.AliasNode {
+		*slot = (*slot).Alias
 	}
-	switch f.values++; {
-	case shared:
-		*slot = node.Alias
-		return f.node(slot, depth)
+	node := *slot
+	switch f.values, f.bytes = f.values+1, f.bytes+len(node.Value); {
 	case depth > MaxDepth:
 		return &Problem{Line: node.Line, Message: fmt.Sprintf("values nest over %d deep", MaxDepth)}
-	case f.values > MaxValues:
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("there are over %d values, with aliases written out", MaxValues)}
+	case f.values > MaxValues || f.bytes > 2*MaxFileBytes:
+		return &Problem{Line: node.Line, Message: fmt.Sprintf("with aliases written out, there are over %d values or %d MiB", MaxValues, 2*MaxFileBytes>>20)}
+	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str":
+		return &Problem{Line: node.Line, Message: "YAML tags are not read: put quotes around a value that starts with !, and write a variable as ${NAME}"}
 	}
 	for i := range node.Content {
 		if problem := f.node(&node.Content[i], depth+1); problem != nil {
