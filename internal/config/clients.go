@@ -57,7 +57,7 @@ func (c *Credential) UnmarshalText(text []byte) error {
 }
 
 func (c *Clients) validate(p place) {
-	if c.Header != "" && !c.Any() && !p.unread() {
+	if p.at("header").node != nil && !c.Any() {
 		p.at("header").warnf("recognises nobody without a file or a lookup of keys")
 	}
 	c.Header = cmp.Or(c.Header, "X-Api-Key")

@@ -12,8 +12,7 @@ import (
 
 // A decoder fills Go values from YAML, and reports every value that does not fit.
 type decoder struct {
-	dir       string // of the file
-	variables bool   // whether ${NAME} is expanded
+	dir string // of the file
 }
 
 // A shape is a type that can be written in more than one way.

@@ -127,6 +127,9 @@ func (r *Rule) DescribeLimit(plan string, own Allowance) string {
 	}
 	switch spec.Algorithm {
 	case flyball.AlgorithmLeakyBucket:
+		if limit.Capacity() == 1 {
+			return rate + " (evenly spaced, with no queue)"
+		}
 		return fmt.Sprintf("%s (evenly spaced, with up to %s waiting)", rate, group(limit.Capacity()-1))
 	case flyball.AlgorithmFixedWindow:
 		return rate + " (in fixed windows)"

@@ -61,7 +61,7 @@ func load(path string, trim func(top place)) (*File, error) {
 func Parse(path string, data []byte) (*File, error) { return parse(path, data, nil) }
 
 func parse(path string, data []byte, trim func(top place)) (*File, error) {
-	r := &report{path: path}
+	r := &report{path: path, expanded: map[string]string{}}
 	if len(data) > MaxFileBytes {
 		return nil, Problems{{Path: path, Message: fmt.Sprintf("the file is over %d MiB", MaxFileBytes>>20)}}
 	}
@@ -85,7 +85,7 @@ func parse(path string, data []byte, trim func(top place)) (*File, error) {
 		trim(top)
 		f.Rules = []Rule{}
 	}
-	d := decoder{dir: filepath.Dir(path), variables: true}
+	d := decoder{dir: filepath.Dir(path)}
 	if d.value(top, reflect.ValueOf(f).Elem()); root.Kind == yaml.MappingNode {
 		f.validate(top)
 	}

@@ -164,7 +164,7 @@ func TestErrorsNeverShowAVariable(t *testing.T) {
 	t.Setenv("S", "hunter2/ {")
 	for _, content := range []string{
 		"store: {redis: '${S}'}", "store: '${S}'", "gateway: {listen: '${S}', upstream: '${S}'}", "plans: ['${S}', '${S}']", "timezone: ${S}",
-		"cors: {origins: '${S}'}", "headers: ['${S}']", "clients: {jwt: {secret: '${S}', algorithms: '${S}'}}", "exempt: ${S}",
+		"cors: {origins: '${S}'}", "headers: ['${S}']", "clients: {jwt: {secret: '${S}', algorithms: '${S}'}}", "exempt: ${S}", "admin: {listen: ':1', hosts: '${S}'}",
 		"rules: [{name: '${S}', limit: '${S}', match: '${S}', key: '${S}', at: '${S}', count: '${S}', settle: '${S}'}, {name: '${S}'}]",
 		"rules: [{name: a, limit: {pro: 1/s}, when: {plans: '${S}'}, key: 'path:${S}'}]",
 		"plans: [pro]\nrules: [{name: a, limit: 1/s, when: {plans: '${S}'}}]",

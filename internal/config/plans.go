@@ -21,7 +21,7 @@ func (f *File) validatePlans(top place) {
 		at, plan := p.index(i), f.Plans[i]
 		checkName(at, plan)
 		if first := slices.IndexFunc(f.Plans, func(other string) bool { return strings.EqualFold(other, plan) }); first < i {
-			at.errorf("%s and %s are the same plan: keep one spelling, once", p.index(first).quote(f.Plans[first]), at.quote(plan))
+			at.errorf("%q and %q are the same plan: keep one spelling, once", f.Plans[first], plan)
 		}
 	}
 	if !slices.Contains(f.Plans, Anonymous) {
@@ -41,6 +41,14 @@ func (f *File) namedPlans() []string {
 	delete(named, DefaultPlan)
 	delete(named, Anonymous)
 	return append([]string{Anonymous}, slices.Sorted(maps.Keys(named))...)
+}
+
+// ofPlan returns the place of a plan's value in the per-plan map at p, or p if it has none of its own.
+func (p place) ofPlan(plan string) place {
+	if inner := p.at(plan); inner.node != nil {
+		return inner
+	}
+	return p
 }
 
 func plansOf[T any](values PerPlan[T]) []string { return slices.Sorted(maps.Keys(values)) }
@@ -113,7 +121,7 @@ func (f *File) validateRulePlans(p place, r *Rule) {
 			return
 		}
 		if listed := (place{report: p.report, field: "plans"}); !listed.unread() {
-			at.errorf("%s is not one of the plans: %s", at.quote(plan), suggest(plan, f.Plans...))
+			at.errorf("%q is not one of the plans: %s", plan, suggest(plan, f.Plans...))
 			p.report.unread = append(p.report.unread, at.field)
 		}
 	}

@@ -46,7 +46,8 @@ type report struct {
 	path     string
 	errors   Problems
 	warnings []Problem
-	unread   []string // fields that could not be decoded, about which validation has nothing to add
+	expanded map[string]string // the variables that the file uses, by name; nil where ${NAME} is plain text
+	unread   []string          // fields that could not be decoded, about which validation has nothing to add
 }
 
 func (r *report) err() error {
@@ -102,7 +103,19 @@ func (p place) index(i int) place {
 	return item
 }
 
+// problem writes ${NAME} wherever an argument holds the value of a variable, which may be a secret.
 func (p place) problem(format string, args []any) Problem {
+	const shortestSecret = 4
+	for i, arg := range args {
+		if text, isText := arg.(string); isText {
+			for name, value := range p.report.expanded {
+				if len(value) >= shortestSecret {
+					text = strings.ReplaceAll(text, value, "${"+name+"}")
+				}
+			}
+			args[i] = text
+		}
+	}
 	return Problem{p.report.path, p.line, shorten(p.field), shorten(fmt.Sprintf(format, args...))}
 }
 

@@ -71,8 +71,8 @@ func (d *decoder) scalar(p place, parse func(text string) error) {
 		return
 	}
 	text := p.node.Value
-	if d.variables && strings.Contains(text, "${") {
-		expanded, err := expand(text)
+	if p.report.expanded != nil && strings.Contains(text, "${") {
+		expanded, err := expand(text, p.report.expanded)
 		if err != nil {
 			d.fail(p, "%v", err)
 		} else if parse(expanded) != nil {
@@ -85,8 +85,8 @@ func (d *decoder) scalar(p place, parse func(text string) error) {
 
 var variable = regexp.MustCompile(`\$\$\{|\$\{(?:([A-Za-z_]\w*)(:-[^}]*)?\})?`)
 
-// expand replaces ${NAME} and ${NAME:-default} from the environment, and $${ by ${.
-func expand(text string) (string, error) {
+// expand replaces ${NAME} and ${NAME:-default} from the environment, and $${ by ${. It notes in used what it took.
+func expand(text string, used map[string]string) (string, error) {
 	var faults []string
 	expanded := variable.ReplaceAllStringFunc(text, func(match string) string {
 		parts := variable.FindStringSubmatch(match)
@@ -98,6 +98,7 @@ func expand(text string) (string, error) {
 		case name == "":
 			faults = append(faults, "write a variable as ${NAME}, and a plain ${ as $${")
 		case value != "":
+			used[name] = value
 			return value
 		case fallback != "":
 			return fallback[len(":-"):]

@@ -189,7 +189,7 @@ func TestDocsNameEveryField(t *testing.T) {
 			visit(of.Elem())
 		} else if of.Kind() == reflect.Struct {
 			for _, f := range fieldsOf(of) {
-				if !strings.Contains(pages, "`"+f.name+"`") && !strings.Contains(pages, "."+f.name+"`") {
+				if !regexp.MustCompile("[`.]" + f.name + "[`.]").MatchString(pages) {
 					t.Errorf("the docs leave out %s of %s", f.name, of)
 				}
 				visit(of.FieldByIndex(f.index).Type)

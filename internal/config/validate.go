@@ -5,12 +5,10 @@ import (
 	"net"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/flyball/flyball"
-	"go.yaml.in/yaml/v3"
 )
 
 // Bounds on a policy.
@@ -116,7 +114,7 @@ func (c *CORS) validate(p place) {
 			at.errorf("* does not go with credentials: list the origins")
 		case origin == "*":
 		case err != nil || u.Host == "" || origin != u.Scheme+"://"+u.Host || strings.Contains(origin, "*"):
-			at.errorf("%s is not an origin: write it like https://app.example, or * alone for all", at.quote(origin))
+			at.errorf("%q is not an origin: write it like https://app.example, or * alone for all", c.Origins[i])
 		case u.Scheme == "https":
 			origin = strings.TrimSuffix(origin, ":443")
 		case u.Scheme == "http":
@@ -137,7 +135,7 @@ func checkWord[S ~string](p place, word *S, choices []S) {
 			return
 		}
 	}
-	p.errorf("%s is unknown: %s", p.quote(string(*word)), suggest(string(*word), choices...))
+	p.errorf("%q is unknown: %s", string(*word), suggest(string(*word), choices...))
 	p.report.unread = append(p.report.unread, p.field)
 	*word = ""
 }
@@ -152,14 +150,6 @@ func checkName(p place, name string) {
 	case len(name) > MaxNameBytes:
 		p.errorf("is over %d bytes", MaxNameBytes)
 	case name != strings.TrimSpace(name) || strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' || r == '/' }):
-		p.errorf("%s cannot be a name: use printable ASCII without /, such as failed-logins", p.quote(name))
+		p.errorf("%q cannot be a name: use printable ASCII without /, such as failed-logins", name)
 	}
-}
-
-// quote returns the value at p for a message: as the file has it, if it came from a variable.
-func (p place) quote(value string) string {
-	if p.node != nil && p.node.Kind == yaml.ScalarNode && strings.Contains(p.node.Value, "${") {
-		value = p.node.Value
-	}
-	return strconv.Quote(value)
 }

@@ -28,7 +28,7 @@ func (f *File) validateRules(p place) {
 		name := at.at("name")
 		checkName(name, r.Name)
 		if first, taken := f.ruleIndex[strings.ToLower(r.Name)]; taken && r.Name != "" {
-			name.errorf("%s already names the rule on line %d: each rule needs its own name", name.quote(r.Name), p.index(first).line)
+			name.errorf("%q already names the rule on line %d: each rule needs its own name", r.Name, p.index(first).line)
 		} else {
 			f.ruleIndex[strings.ToLower(r.Name)] = i
 		}
@@ -105,7 +105,7 @@ func (r *Rule) validateKey(p place) {
 		case part.Kind == KeyGlobal && len(r.Key) > 1:
 			at.errorf("global is one allowance for everyone, and does not combine with other keys")
 		case part.Kind == KeyPath && !p.at("match").unread() && !slices.ContainsFunc(r.Match, func(m route.Pattern) bool { return m.HasWildcard(part.Name) }):
-			at.errorf("%s names a wildcard that no route in match has: write it there in braces, as in /users/{id}", at.quote(part.String()))
+			at.errorf("%q names a wildcard that no route in match has: write it there in braces, as in /users/{id}", part.String())
 		}
 		inventable = inventable && (part.Kind == KeyHeader || part.Kind == KeyQuery || part.Kind == KeyCookie)
 	}
@@ -167,7 +167,7 @@ var errQuota = errors.New("day, week and month make a calendar quota, which is a
 func (r *Rule) validateNumbers(p place) {
 	for _, plan := range plansOf(r.Burst) {
 		if r.Burst[plan] == 0 {
-			p.at("burst").at(plan).errorf("must be at least 1, which allows no burst")
+			p.at("burst").ofPlan(plan).errorf("must be at least 1, which allows no burst")
 		}
 	}
 	at := p.at("limit")
@@ -176,16 +176,12 @@ func (r *Rule) validateNumbers(p place) {
 	}
 	for _, plan := range r.namedPlans() {
 		limit, limited, err := r.NewLimit(plan, Allowance{})
-		here := at
-		if inner := at.at(plan); inner.node != nil {
-			here = inner
-		}
 		if err != nil {
-			here.errorf("%v", err)
+			at.ofPlan(plan).errorf("%v", err)
 			return
 		}
 		if cost := r.Cost.highest(); limited && limit.Capacity() > 0 && cost > limit.Capacity() {
-			here.warnf("admits at most %d at once, so a request that costs %d is always refused", limit.Capacity(), cost)
+			at.ofPlan(plan).warnf("admits at most %d at once, so a request that costs %d is always refused", limit.Capacity(), cost)
 		}
 	}
 }
@@ -259,7 +255,7 @@ func (f *File) validateLayer(p place, r *Rule) {
 		return
 	}
 	if settings := r.BeyondForwardAuth(); f.API != nil && settings != nil {
-		p.warnf("forward auth skips the rule %q, since it never sees the body or response needed for %s", r.Name, join(settings, "and"))
+		p.warnf("forward auth skips the rule %q, because %s cannot work without the body or the response", r.Name, join(settings, "and"))
 	}
 	if f.Gateway == nil {
 		return

@@ -123,8 +123,8 @@ func TestMistakes(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	const api, gateway = "api: {listen: 'localhost:1'}", "gateway: {listen: ':1', upstream: 'http://u'}"
 	for content, want := range map[string]string{
-		rule("limit: 1/s", "key: body:u", "count: 401", "settle: bytes") + api: "needed for a body key, count and settle",
-		rule("concurrent: 1") + api:                   "needed for concurrent",
+		rule("limit: 1/s", "key: body:u", "count: 401", "settle: bytes") + api: "a body key, count and settle cannot work",
+		rule("concurrent: 1") + api:                   "concurrent cannot work",
 		rule("concurrent: 1", "at: app") + api:        "",
 		rule("concurrent: 1") + gateway:               "",
 		rule("limit: 1/s", "at: edge"):                "nothing enforces the rule",
