@@ -3,6 +3,7 @@ package route
 import (
 	"slices"
 	"sync"
+	"unique"
 )
 
 // A Table finds the patterns that match a request, in a time that does not depend on how many others it holds.
@@ -44,10 +45,11 @@ func NewTable(patterns []Pattern) *Table {
 			}
 			n = n.wildcard
 		}
+		method := unique.Make(p.method).Value() // one copy stays in the cache
 		if p.subtree {
-			n.below = append(n.below, entry{p.method, i})
+			n.below = append(n.below, entry{method, i})
 		} else {
-			n.ending = append(n.ending, entry{p.method, i})
+			n.ending = append(n.ending, entry{method, i})
 		}
 	}
 	return t

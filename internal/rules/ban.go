@@ -24,7 +24,7 @@ func (h *banHints) slot(rule int, key string) (slot *atomic.Uint64, sum uint64) 
 // stillBanned refuses a key that was lately found banned by asking about that key alone, which a shared store
 // answers from memory. It could not do so for the whole request, whose other keys, such as a user name, are new each time.
 func (e *Engine) stillBanned(ctx context.Context, o *Outcome) bool {
-	for i := 0; e.banHints != nil && i < len(o.Met); i++ {
+	for i := range o.Met {
 		if o.Met[i].Role != Ban || o.rule(i).Shadow {
 			continue
 		}

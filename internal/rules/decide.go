@@ -28,8 +28,8 @@ func (e *Engine) Decide(ctx context.Context, req *Request, o *Outcome) {
 	if e.Match(ctx, req, o); o.Verdict == Admitted && len(o.Charges) > 0 {
 		var err error
 		switch {
-		case e.stillBanned(ctx, o):
-		case req.Door == Replay:
+		case e.banHints != nil && e.stillBanned(ctx, o):
+		case !o.queues || req.Door == Replay:
 			o.Decision, err = e.limiter.Decide(ctx, flyball.Never, o.Charges, o.Results)
 		default:
 			if o.Decision, err = answer.Admit(ctx, req.HTTP, e.limiter, o.Charges, o.Results); !start.IsZero() {
@@ -171,13 +171,17 @@ func (o *Outcome) add(r *rule, a *allowance, key string, cost int64, input int) 
 	if !a.limited() {
 		return
 	}
+	o.Met = append(o.Met, Met{Rule: r.index, Role: Main, Input: input, strikes: a.strikes})
+	if o.Charges = append(o.Charges, a.limit.For(key).Times(cost)); r.plain {
+		return
+	}
 	mode, banMode := flyball.Enforce, flyball.Check
 	if r.Shadow {
 		mode, banMode = flyball.Shadow, flyball.Shadow
 	}
-	o.guesses = o.guesses || r.guesses()
-	o.Met = append(o.Met, Met{Rule: r.index, Role: Main, Input: input, strikes: a.strikes})
-	o.Charges = append(o.Charges, a.limit.For(key).Times(cost).As(mode))
+	main := &o.Charges[len(o.Charges)-1]
+	*main = main.As(mode)
+	o.guesses, o.queues, o.holds = o.guesses || r.guesses(), o.queues || r.queues() && !r.Shadow, o.holds || r.Concurrent != nil
 	if r.PerAddress > 0 && o.AddrKey != "" {
 		address := o.AddrKey
 		if o.preflight {

@@ -52,7 +52,6 @@ type Engine struct {
 	index     index
 	skip      *route.Table
 	plans     []string
-	planIndex map[string]int
 	anonymous int
 	listed    *bart.Table[Verdict] // Exempt or Blocked; nil if there are none
 	addresses clientaddr.Resolver
@@ -104,19 +103,15 @@ func (e *Engine) listPlans() {
 	if !slices.Contains(e.plans, config.DefaultPlan) {
 		e.plans = append(e.plans, config.DefaultPlan)
 	}
-	e.planIndex = make(map[string]int, len(e.plans))
-	for i, plan := range e.plans {
-		e.planIndex[plan] = i
-	}
-	e.anonymous = e.planIndex[config.Anonymous]
+	e.anonymous = e.indexOfPlan(config.Anonymous)
 }
 
 // indexOfPlan puts every plan that the policy does not know under the default one.
 func (e *Engine) indexOfPlan(plan string) int {
-	if i, ok := e.planIndex[plan]; ok {
+	if i := slices.Index(e.plans, plan); i >= 0 {
 		return i
 	}
-	return e.planIndex[config.DefaultPlan]
+	return slices.Index(e.plans, config.DefaultPlan)
 }
 
 func (e *Engine) listAddresses(prefixes []netip.Prefix, verdict Verdict) {

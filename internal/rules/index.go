@@ -101,7 +101,10 @@ func (rs *routes) find(o *Outcome) {
 
 // applies checks all but the rule's routes.
 func (r *rule) applies(req *Request, o *Outcome) bool {
-	if !r.doors[req.Door] || len(r.When.Plans) > 0 && !slices.Contains(r.When.Plans, o.Client.Plan) {
+	if !r.doors[req.Door] || !r.conditional {
+		return r.doors[req.Door]
+	}
+	if len(r.When.Plans) > 0 && !slices.Contains(r.When.Plans, o.Client.Plan) {
 		return false
 	}
 	for i := range r.headers {

@@ -55,7 +55,7 @@ func addressPart(text string) (string, bool) {
 
 // key returns the request's key under r. The address stands for a value that it lacks.
 func (o *Outcome) key(r *rule, req *Request) (key string, err error) {
-	for i, part := range r.Key {
+	for i, part := range r.key {
 		var value string
 		if value, err = o.value(r, part, req); err != nil && !r.Shadow {
 			return "", err

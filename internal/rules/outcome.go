@@ -96,6 +96,8 @@ type Outcome struct {
 type passage struct {
 	preflight bool
 	guesses   bool // the response may correct some charge
+	queues    bool // it may have to wait in a leaky bucket
+	holds     bool // it takes places
 	unjudged  bool // only a ban was asked about
 	body      *bodykey.Body
 	bodyErr   error
@@ -105,10 +107,13 @@ type passage struct {
 }
 
 func (o *Outcome) begin(e *Engine) {
-	o.engine, o.Verdict, o.Refusal, o.Decision, o.Latency = e, Admitted, answer.Refusal{}, flyball.Decision{Allowed: true}, 0
-	o.Client, o.Addr, o.AddrKey, o.PlanIndex = clients.Anonymous, netip.Addr{}, "", e.anonymous
+	o.Refusal = answer.Refusal{}
+	o.Decision = flyball.Decision{Allowed: true}
+	o.Client = clients.Anonymous
+	o.passage = passage{}
+	o.engine, o.Verdict, o.Latency, o.Addr, o.AddrKey, o.PlanIndex = e, Admitted, 0, netip.Addr{}, "", e.anonymous
 	o.Met, o.Charges, o.Results = o.Met[:0], o.Charges[:0], o.Results[:0]
-	o.passage = passage{overrides: e.limiter.Store().Overrides()}
+	o.overrides = e.limiter.Store().Overrides()
 }
 
 // turnAway ends a request that was charged nothing.

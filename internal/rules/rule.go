@@ -13,17 +13,25 @@ import (
 	"github.com/flyball/flyball/internal/route"
 )
 
-// A rule is a config.Rule made ready for requests.
+// A rule is a config.Rule made ready for requests. All that a plain one needs
+// for a request stands here, since with many rules each further fetch misses the cache.
 type rule struct {
+	byPlan      []allowance
+	key         []config.KeyPart
+	defaultCost int64
+	costs       *route.Table
+	index       int
+	doors       [doorCount]bool
+	conditional bool // it has except or when
+	plain       bool // it has no shadow, per_address, ban, count, settle, concurrent or queue
+
 	*config.Rule
-	index   int
-	doors   [doorCount]bool
 	except  *route.Table
-	costs   *route.Table
 	headers []headerCondition
-	byPlan  []allowance
 	ban     flyball.Limit
 }
+
+var byClient = []config.KeyPart{{Kind: config.KeyClient}}
 
 // An allowance is a rule's limits for one plan or client. The zero allowance is unlimited.
 type allowance struct {
@@ -39,6 +47,11 @@ func (a *allowance) durable() bool { return a.limited() && core.DefOf(a.limit).D
 
 func (r *rule) compile(source *config.Rule, index int, plans []string) (err error) {
 	r.Rule, r.index, r.except = source, index, tableOf(source.Except)
+	if r.key, r.defaultCost = r.Key, r.Cost.Default; slices.Equal(r.key, byClient) {
+		r.key = byClient
+	}
+	r.conditional = len(r.Except)+len(r.When.Plans)+len(r.When.Headers) > 0
+	r.plain = !r.Shadow && r.PerAddress <= 0 && r.Ban == nil && !r.guesses() && r.Concurrent == nil && !r.queues()
 	edge := r.At == config.Edge
 	r.doors = [doorCount]bool{Gateway: edge, ForwardAuth: edge && len(r.BeyondForwardAuth()) == 0, App: !edge, Replay: true}
 
@@ -90,7 +103,7 @@ var longestSpan = map[flyball.CalendarUnit]time.Duration{
 // cost returns the highest cost that applies. A route lowers it below the default only if it covers the request.
 func (r *rule) cost(target *route.Request) int64 {
 	if r.costs == nil {
-		return r.Cost.Default
+		return r.defaultCost
 	}
 	var cost int64
 	covered := false
@@ -99,10 +112,12 @@ func (r *rule) cost(target *route.Request) int64 {
 		cost, covered = max(cost, priced.Cost), covered || priced.Route.Covers(target)
 	}
 	if !covered {
-		cost = max(cost, r.Cost.Default)
+		cost = max(cost, r.defaultCost)
 	}
 	return cost
 }
+
+func (r *rule) queues() bool { return r.Algorithm == flyball.AlgorithmLeakyBucket }
 
 // guesses reports whether the response may correct the rule's charge.
 func (r *rule) guesses() bool { return r.Count != nil || r.Settle != nil }

@@ -42,7 +42,9 @@ func (e *Engine) refuse(w http.ResponseWriter, r *http.Request, o *Outcome) {
 }
 
 func (e *Engine) pass(w http.ResponseWriter, r *http.Request, o *Outcome, next Handler) {
-	defer o.release(r.Context())
+	if o.holds {
+		defer o.release(r.Context())
+	}
 	if e.allowedOrigin(r.Header) != "" {
 		w.Header().Add("Access-Control-Expose-Headers", e.exposed)
 	}
