@@ -104,7 +104,13 @@ func newMiddleware(lim *flyball.Limiter, options Options) *middleware {
 
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler, charges []flyball.Charge) {
 	ctx, results := r.Context(), m.Headers.Results(charges)
-	d, err := answer.Admit(ctx, r, m.lim, charges, results)
+	var d flyball.Decision
+	var err error
+	if answer.MayQueue(charges) {
+		d, err = answer.Admit(ctx, r, m.lim, charges, results)
+	} else { // the same, with one copy of the decision less
+		d, err = m.lim.Decide(ctx, 0, charges, results)
+	}
 	switch {
 	case err != nil:
 		m.fail(w, r, err)

@@ -29,12 +29,20 @@ var waiters atomic.Int64
 // the decision's places and returns it with ctx's error. results may be nil, and so may r: it is the request whose
 // client to watch, and its Body may be replaced.
 func Admit(ctx context.Context, r *http.Request, lim *flyball.Limiter, charges []flyball.Charge, results []flyball.Result) (flyball.Decision, error) {
-	for i := range charges {
-		if def := core.DefOf(charges[i].Limit); def != nil && def.Kind == core.LeakyBucket {
-			return admitQueued(ctx, r, lim, charges, results)
-		}
+	if MayQueue(charges) {
+		return admitQueued(ctx, r, lim, charges, results)
 	}
 	return lim.Decide(ctx, 0, charges, results)
+}
+
+// MayQueue reports whether any charge is to a leaky bucket. If none is, Admit is only the limiter's Decide.
+func MayQueue(charges []flyball.Charge) bool {
+	for i := range charges {
+		if def := core.DefOf(charges[i].Limit); def != nil && def.Kind == core.LeakyBucket {
+			return true
+		}
+	}
+	return false
 }
 
 func admitQueued(ctx context.Context, r *http.Request, lim *flyball.Limiter, charges []flyball.Charge, results []flyball.Result) (flyball.Decision, error) {

@@ -120,7 +120,11 @@ func (v *fieldValues) put(h http.Header, names []string) {
 }
 
 func (v *fieldValues) setNumbers(remaining, limit, reset int64) {
-	v[0], v[1], v[2] = strconv.FormatInt(remaining, 10), formatRecurring(limit), formatRecurring(reset)
+	if v[1], v[2] = formatRecurring(limit), formatRecurring(reset); remaining < 1000 {
+		v[0] = formatRecurring(remaining)
+	} else {
+		v[0] = strconv.FormatInt(remaining, 10)
+	}
 }
 
 type numeral struct {
@@ -128,11 +132,11 @@ type numeral struct {
 	text string
 }
 
-// numerals remember the text of limits and reset times, of which few are in use at once.
-var numerals [1 << 10]atomic.Pointer[numeral]
+// numerals remember the text of limits, reset times and small numbers, of which few are in use at once.
+var numerals [1 << 12]atomic.Pointer[numeral]
 
 func formatRecurring(n int64) string {
-	slot := &numerals[uint64(n)*0x9e3779b97f4a7c15>>(64-10)]
+	slot := &numerals[uint64(n)*0x9e3779b97f4a7c15>>(64-12)]
 	known := slot.Load()
 	if known == nil || known.n != n {
 		known = &numeral{n, strconv.FormatInt(n, 10)}

@@ -22,16 +22,16 @@ type overload struct {
 
 func newOverload(now time.Time, t *trial) *overload {
 	// Noise can talk the limiter down for good, so it never goes below what was measured.
-	least, quantile := 1.25*t.capacity(), 0.5
+	least, quantile := 1.25*t.capacity(), 0.8
 	if t.failing {
 		least, quantile = t.capacity(), 0.98
 	}
 	floor := uint(min(max(int(least), t.limit), maxLimit))
 	limiter := adaptivelimiter.NewBuilder[struct{}]().
 		WithLimits(floor, maxLimit, floor).
-		WithRecentWindow(100*time.Millisecond, time.Second, 20).
+		WithRecentWindow(50*time.Millisecond, time.Second, 20).
 		WithRecentQuantile(quantile).
-		WithBaselineWindow(100).
+		WithBaselineWindow(30).
 		Build()
 	return &overload{limiter, t.samples.mean(), now, now, now}
 }

@@ -35,12 +35,17 @@ func (q *queue) beFair(deposit time.Duration) {
 	heap.Init(q)
 }
 
-func (q *queue) push(t *ticket, client Client) {
+func (q *queue) accountOf(client Client) *account {
 	a := q.accounts[client]
 	if a == nil {
 		a = &account{Client: client}
 		q.accounts[client] = a
 	}
+	return a
+}
+
+func (q *queue) push(t *ticket, client Client) {
+	a := q.accountOf(client)
 	t.account, a.waiting = a, append(a.waiting, t)
 	if q.waiting++; len(a.waiting) == 1 {
 		heap.Push(q, a)
@@ -76,7 +81,8 @@ func (q *queue) remove(t *ticket) {
 }
 
 // bill replaces a request's deposit with the time that it took.
-func (q *queue) bill(a *account, took time.Duration, now time.Time) {
+func (q *queue) bill(client Client, took time.Duration, now time.Time) {
+	a := q.accountOf(client)
 	if a.usage = max(a.usage+took-q.deposit, 0); len(a.waiting) > 0 {
 		heap.Fix(q, a.index)
 	}

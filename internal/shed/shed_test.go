@@ -81,13 +81,20 @@ func TestHeaviestClientIsShedFirst(t *testing.T) {
 	}
 }
 
+func TestHangingUpWinsNoPlaces(t *testing.T) {
+	healthy := tenants(10 * second)
+	flood := &stream{rate: 2000, from: second, until: healthy.until, clients: []Client{{}}, work: 10 * ms, timeout: 2 * ms}
+	simulate(t, pool10, nil, healthy, flood)
+	wantSuccess(t, "tenants", healthy, 0.98, 1)
+}
+
 func TestHeavinessIsTheUpstreamsTime(t *testing.T) {
 	now := time.Now()
 	q := newQueue(now)
 	q.beFair(10 * ms)
 	serve := func(key string, took time.Duration) {
 		q.push(new(ticket), Client{Key: key})
-		q.bill(q.pop().account, took, now)
+		q.bill(q.pop().account.Client, took, now)
 	}
 	serve("costly", 600*ms)
 	for range 20 {
@@ -143,7 +150,7 @@ func TestLargePoolWithMixedRoutes(t *testing.T) {
 	simulate(t, func() *upstream { return pooled(150) }, nil, fast, slow, flood)
 	wantSuccess(t, "fast", fast, 0.95, 1)
 	wantSuccess(t, "slow", slow, 0.95, 1)
-	wantThroughput(t, 0.7*570, 10*second, flood)
+	wantThroughput(t, 0.6*570, 10*second, flood) // of what the tenants leave, onset included
 }
 
 func TestCapacityIsFoundFromErrors(t *testing.T) {

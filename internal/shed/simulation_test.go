@@ -1,6 +1,7 @@
 package shed
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/http"
@@ -84,7 +85,7 @@ func (s *stream) run(shedder *Shedder, u *upstream, random *rand.Rand) {
 		}
 		s.sent++
 		requests.Go(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), max(s.timeout, time.Second))
+			ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(s.timeout, time.Second))
 			defer cancel()
 			w, start := httptest.NewRecorder(), time.Now()
 			if _, shed := shedder.Serve(w, base.WithContext(ctx), client, next); !shed && w.Code == http.StatusOK {

@@ -74,18 +74,23 @@ func (s *Shedder) holdPermit(t *ticket, d time.Duration) {
 	})
 }
 
-func (s *Shedder) returnPermit(t *ticket, result outcome) {
+// returnPermit returns how long the request is taken to have used the upstream.
+func (s *Shedder) returnPermit(t *ticket, finished sample) time.Duration {
 	t.expiry.Stop()
-	switch result {
+	var longer time.Duration
+	switch finished.outcome {
 	case failed: // the limiter knows only latency, so to it a failure is a slow request
-		s.holdPermit(t, t.overload.penalty())
-		return
-	case abandoned:
-		t.permit.Drop()
-	default:
-		t.permit.Record()
+		longer = t.overload.penalty()
+	case abandoned: // the upstream may well work on
+		longer = t.overload.latency - finished.latency
 	}
+	if longer > 0 {
+		s.holdPermit(t, longer)
+		return finished.latency + longer
+	}
+	t.permit.Record()
 	t.permit = nil
+	return finished.latency
 }
 
 func (s *Shedder) finish(t *ticket, result outcome) {
@@ -94,11 +99,12 @@ func (s *Shedder) finish(t *ticket, result outcome) {
 	now := time.Now()
 	finished := sample{now.Sub(t.started), t.crowd, result}
 	s.inFlight--
+	used := finished.latency
 	if t.permit != nil {
-		s.returnPermit(t, result)
+		used = s.returnPermit(t, finished)
 	}
 	if t.account != nil && s.queue != nil {
-		s.queue.bill(t.account, finished.latency, now)
+		s.queue.bill(t.account.Client, used, now)
 	}
 	if t.trial != nil {
 		t.trial.observe(now, finished)
