@@ -45,7 +45,7 @@ var (
 // Decided is an engine's Observe option.
 func (r Observer) Decided(o *rules.Outcome) {
 	plan, policy := o.Engine().Plans()[o.PlanIndex], o.Engine().File().Rules
-	exceeded, banned := false, false
+	var said [traffic.Failed + 1]bool
 	for i, met := range o.Met {
 		name := policy[met.Rule].Name
 		switch met.Role {
@@ -55,16 +55,19 @@ func (r Observer) Decided(o *rules.Outcome) {
 			name = o.Charges[i].Limit.Name()
 		}
 		outcome := outcomeOfStatus[o.Status(i)]
-		exceeded, banned = exceeded || outcome == traffic.Refused, banned || outcome == traffic.Banned
+		said[outcome] = true
 		r.Decision(name, plan, outcome, o.Charges[i].Key, func() traffic.Client { return traffic.Client{Label: o.Label(i)} })
 	}
 	outcome := outcomeOfVerdict[o.Verdict] // an operator's ban needs no rule
 	if o.Decision.Unavailable {
 		outcome = traffic.Unavailable
-	} else if exceeded && !banned {
+	} else if said[traffic.Refused] && !said[traffic.Banned] {
 		outcome = traffic.Refused
 	}
 	r.Request(outcome, o.Decision.Degraded)
+	if said[traffic.ShadowRefused] && o.Admitted() {
+		r.Request(traffic.ShadowRefused, false)
+	}
 	if o.Latency > 0 {
 		r.Took(o.Latency)
 	}

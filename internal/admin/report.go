@@ -66,6 +66,9 @@ func (h *Handler) reportOf(who rules.Who, standings []rules.Standing) Report {
 		report.Rules = append(report.Rules, standing)
 	}
 	report.Limited, report.Verdict = verdict(report.Rules)
+	if lately := h.Recorder.Refusals(who.Label); lately.Count > 0 {
+		report.Verdict += fmt.Sprintf(" In the last minute, %s refused %d of its requests on this instance.", lately.Rule, lately.Count)
+	}
 	return report
 }
 
@@ -92,7 +95,7 @@ func verdict(standings []Standing) (limited bool, words string) {
 		return s.Shadow || s.BannedUntil.IsZero() && (s.Unlimited || s.Remaining > 0)
 	})
 	if len(binding) == 0 {
-		return false, "Not limited now: every rule that can refuse has room."
+		return false, "Not limited now."
 	}
 	s := slices.MaxFunc(binding, func(a, b Standing) int {
 		return cmp.Or(a.BannedUntil.Compare(b.BannedUntil), cmp.Compare(a.RetryAfter, b.RetryAfter))

@@ -33,7 +33,7 @@ function buildChart() {
   const line = ([outcome, label]) => ({
     label,
     stroke: color(`toned ${outcome}`),
-    fill: outcome === "shadow_refused" ? undefined : color(`toned ${outcome}`, 0.11),
+    fill: outcome === "shadow_refused" ? undefined : color(`toned ${outcome}`, 0.07),
     dash: outcome === "shadow_refused" ? [5, 4] : undefined,
     width: 1.6,
     points: { show: false },
@@ -50,7 +50,7 @@ function buildChart() {
       y: { range: (u, least, most) => [0, Math.max(most * 1.12, 1)] },
     },
     axes: [
-      { ...axis, size: 28, space: 90, grid: { show: false }, values: (u, ticks, _, __, step) => ticks.map((t) => timeLabel(t, step)) },
+      { ...axis, size: 28, space: 70, grid: { show: false }, values: (u, ticks, _, __, step) => ticks.map((t) => timeLabel(t, step)) },
       { ...axis, size: 46, space: 42, values: (u, ticks) => ticks.map(compact) },
     ],
     series: [{ label: "At", value: (u, _, series, index) => clock((shown(u, 0, index) ?? serverTime / 1000) * 1000) }, ...outcomes.map(line)],

@@ -98,6 +98,8 @@ function chooseAction(action) {
   render(byId("act-submit"), button);
   byId("act-submit").classList.toggle("refused", action === "ban");
   for (const field of byId("act").querySelectorAll("[name]")) field.disabled = field.parentElement.hidden = !fields.includes(field.name);
+  const { rule } = byId("act").elements;
+  if (action === "override" && !rule.value) rule.selectedIndex = 1;
 }
 
 segments(byId("act-kinds"), chooseAction);

@@ -14,16 +14,13 @@ function showFigures(minute, status, earlier, hasShadow) {
   const { allowed, refused, shadow_refused: shadow } = minute.requests;
   const requests = sum(allowed) + sum(refused);
   const share = (counts) => (requests ? `${percent(sum(counts) / requests)} of the last minute's requests` : "No requests in the last minute");
-  const causes = [["shed", "shed"], ["banned", "banned"], ["blocked", "blocked"], ["unavailable", "store away"]]
-    .map(([outcome, label]) => [status.requests[outcome] - earlier.requests[outcome], label])
-    .filter(([n]) => n > 0)
-    .map(([n, label]) => ` · ${count(n)} ${label}`);
+  const causes = ["shed", "banned", "blocked"].filter((outcome) => status.requests[outcome] > earlier.requests[outcome]);
   const took = meanBetween(earlier.decision_nanoseconds, status.decision_nanoseconds);
   render(byId("figures"),
     figure("allowed", "Allowed", perSecond(allowed), `${count(sum(allowed))} in the last minute`),
-    figure("refused", "Refused", perSecond(refused), share(refused) + causes.join("")),
+    figure("refused", "Refused", perSecond(refused), share(refused) + (causes.length ? `, some ${causes.join(" or ")}` : "")),
     figure("shadow_refused", "Shadow would refuse", hasShadow ? perSecond(shadow) : ["–"], hasShadow ? share(shadow) : "The policy has no shadow rule"),
-    figure("good", "Time to decide", took === undefined ? ["–"] : latency(took / 1000), took === undefined ? "Too few requests to tell" : "Mean of the last minute"));
+    figure("good", "Time to decide", took === undefined ? ["–"] : latency(took / 1000), took === undefined ? "Too few requests to tell" : "Recent mean"));
 }
 
 function showChart(series, view) {

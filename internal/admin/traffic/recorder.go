@@ -89,7 +89,8 @@ func (r *Recorder) SetRules(rules []Rule) {
 	r.rules.Store(after)
 }
 
-// Request counts one request, whatever the number of rules that it met, and again if it is then shed.
+// Request counts one request, whatever the number of rules that it met. Count an
+// allowed one again if a shadow rule would have refused it, or if it is then shed.
 func (r *Recorder) Request(outcome Outcome, degraded bool) {
 	r.requests[outcome].Add(1)
 	if degraded {

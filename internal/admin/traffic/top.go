@@ -188,3 +188,14 @@ func (r *Recorder) Sightings(label string) (found []Sighting) {
 	}
 	return found
 }
+
+// Refusals returns the rule that really refused a label most in the last minute. The Count is 0 if none did.
+func (r *Recorder) Refusals(label string) (most Entry) {
+	byName := r.rules.Load().byName
+	r.refused.each(func(p *topPlace) {
+		if t := byName[p.seen.Rule]; p.client.Label == label && t != nil && !t.Shadow && p.count() > most.Count {
+			most = Entry{p.client, t.Name, p.count()}
+		}
+	})
+	return most
+}
