@@ -29,6 +29,7 @@ store: memory
 plans: [anonymous, free]
 clients: {file: clients.yaml}
 block: [198.51.100.0/24]
+exempt: [198.51.100.7]
 skip: [/health]
 rules:
   - {name: api, match: [/v1/], limit: {anonymous: 2/hour, free: 3/hour}}

@@ -132,3 +132,13 @@ func TestANameCannotDriveATerminal(t *testing.T) {
 		t.Errorf("%q", text)
 	}
 }
+
+func TestShowAgreesWithTheAddressLists(t *testing.T) {
+	f := newFixture(t)
+	for address, want := range map[string]string{"198.51.100.1": "block list", "198.51.100.7": "exempt list", "192.0.2.1": "Not limited"} {
+		report := f.act("show", admin.KeyRequest{Client: address})
+		if admitted := f.send(1, "/v1/a", "Peer: "+address); report.Limited != (admitted == 0) || !strings.Contains(report.Verdict, want) {
+			t.Errorf("%s: %d admitted, but: %s", address, admitted, report.Verdict)
+		}
+	}
+}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/flyball/flyball/internal/answer"
@@ -45,7 +47,35 @@ func (h *Handler) report(ctx context.Context, engine *rules.Engine, subject rule
 	if err != nil {
 		return Report{}, err
 	}
-	return h.reportOf(who, standings), nil
+	report := h.reportOf(who, standings)
+	for _, i := range engine.Interventions() { // such a ban holds even where no rule is keyed on the client
+		if len(standings) == 0 && i.Label == who.Label && i.Rule == "" {
+			report.Limited, report.Verdict = true, bannedWords(i.Until)
+		}
+	}
+	addr, _ := netip.ParseAddr(strings.TrimSuffix(subject.Text, "/64"))
+	switch blocked, exempt := closestMatch(engine.File().Block, addr), closestMatch(engine.File().Exempt, addr); {
+	case blocked >= 0 && blocked >= exempt:
+		report.Limited, report.Verdict = true, "Always refused: the policy's block list covers it."
+	case exempt >= 0:
+		report.Limited, report.Verdict = false, "Never limited: the policy's exempt list covers it."
+	}
+	return report, nil
+}
+
+// closestMatch returns the length of the longest prefix that holds addr, or -1.
+func closestMatch(prefixes []netip.Prefix, addr netip.Addr) int {
+	bits := -1
+	for _, prefix := range prefixes {
+		if prefix.Contains(addr.Unmap()) {
+			bits = max(bits, prefix.Bits())
+		}
+	}
+	return bits
+}
+
+func bannedWords(until time.Time) string {
+	return "Banned for another " + roughly(time.Until(until)) + "."
 }
 
 func (h *Handler) reportOf(who rules.Who, standings []rules.Standing) Report {
@@ -102,7 +132,7 @@ func verdict(standings []Standing) (limited bool, words string) {
 	})
 	switch {
 	case !s.BannedUntil.IsZero():
-		return true, fmt.Sprintf("Banned for another %s.", roughly(time.Until(s.BannedUntil)))
+		return true, bannedWords(s.BannedUntil)
 	case s.Capacity == 0:
 		return true, fmt.Sprintf("Limited by %s, which allows nothing.", s.Rule)
 	case s.SharedBy != "":

@@ -74,11 +74,19 @@ func (s operated) keys(args ...string) string {
 	return output
 }
 
+func (s operated) metrics() string {
+	return e2e.Get(s.t, "http://"+s.Admin+"/metrics", "Authorization: Bearer "+adminToken).Body
+}
+
 func (s operated) waitForMetric(line string) {
 	s.t.Helper()
-	testenv.Eventually(s.t, line, func() bool {
-		return strings.Contains(e2e.Get(s.t, "http://"+s.Admin+"/metrics", "Authorization: Bearer "+adminToken).Body, "\n"+line+"\n")
-	})
+	testenv.Eventually(s.t, line, func() bool { return strings.Contains(s.metrics(), "\n"+line+"\n") })
+}
+
+func (s operated) roundTrips() (n int) {
+	_, rest, _ := strings.Cut(s.metrics(), "\nflyball_store_round_trip_seconds_count ")
+	_, _ = fmt.Sscan(rest, &n)
+	return n
 }
 
 func (s operated) restarted() operated {
@@ -132,8 +140,12 @@ func TestActionsReachASecondInstance(t *testing.T) {
 	first.keys("ban", "greedy")
 	first.keys("override", "calm", "7/hour", "--rule", "api")
 	testenv.Eventually(t, "both to arrive", func() bool { return strings.Count(second.keys("list"), "\n") == 3 })
+	before := second.roundTrips()
 	second.wantAdmitted("greedy", 0)
-	second.wantAdmitted("calm", 7)
+	if second.admitted("calm", 1); second.roundTrips() != before+1 {
+		t.Errorf("20 banned requests and an overridden one took %d round trips, want 1", second.roundTrips()-before)
+	}
+	second.wantAdmitted("calm", 6)
 
 	second.keys("unban", "greedy")
 	testenv.Eventually(t, "the unban to arrive", func() bool { return first.admitted("greedy", 1) == 1 })
@@ -174,4 +186,25 @@ func TestMetricsFollowReloads(t *testing.T) {
 	s.waitForMetric(`flyball_decisions_total{outcome="allowed",plan="default",rule="new"} 0`)
 	s.waitForMetric(`flyball_decisions_total{outcome="refused",plan="default",rule="api"} 17`)
 	s.waitForMetric("flyball_reload_failing 0")
+}
+
+func TestAnEnvoyDescriptorCanBeShownAndReset(t *testing.T) {
+	t.Parallel()
+	limits := filepath.Join(t.TempDir(), "shop.yaml")
+	e2e.WriteFile(t, limits, "domain: shop\ndescriptors: [{key: remote_address, rate_limit: {unit: year, requests_per_unit: 1}}]\n")
+	s := serveOperated(t, fmt.Sprintf("api: {listen: \"127.0.0.1:0\"}\nenvoy: {listen: \"127.0.0.1:0\", config: %q}\n", limits))
+	ask := func() int {
+		const request = `{"domain":"shop","descriptors":[{"entries":[{"key":"remote_address","value":"192.0.2.7"}]}]}`
+		return e2e.Do(t, http.MethodPost, "http://"+s.API+"/json", request).Status
+	}
+	const label = "remote_address=192.0.2.7"
+	if first, second, report := ask(), ask(), s.keys("show", label); first != http.StatusOK || second == first || !strings.Contains(report, "Limited by shop.remote_address") {
+		t.Errorf("after %d and %d:\n%s", first, second, report)
+	}
+	if output, err := s.tryKeys("ban", label); err == nil {
+		t.Errorf("a ban that cannot hold was accepted:\n%s", output)
+	}
+	if s.keys("reset", label); ask() != http.StatusOK {
+		t.Error("still refused after a reset")
+	}
 }

@@ -50,7 +50,7 @@ function buildChart() {
       y: { range: (u, least, most) => [0, Math.max(most * 1.12, 1)] },
     },
     axes: [
-      { ...axis, size: 28, space: 70, grid: { show: false }, values: (u, ticks, _, __, step) => ticks.map((t) => timeLabel(t, step)) },
+      { ...axis, size: 28, space: 80, grid: { show: false }, values: (u, ticks, _, __, step) => ticks.map((t) => timeLabel(t, step)) },
       { ...axis, size: 46, space: 42, values: (u, ticks) => ticks.map(compact) },
     ],
     series: [{ label: "At", value: (u, _, series, index) => clock((shown(u, 0, index) ?? serverTime / 1000) * 1000) }, ...outcomes.map(line)],

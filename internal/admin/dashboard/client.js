@@ -63,7 +63,7 @@ function showReport(report) {
   render(byId("act-scope"), scope(report.fleet));
   render(byId("act").elements.rule, el("option", { value: "" }, "All its own rules"),
     ...[...new Set(report.rules.map(({ rule }) => rule))].map((rule) => el("option", { value: rule }, rule)));
-  byId("act").hidden = !report.rules.length;
+  byId("act").hidden = !report.rules.length && report.kind === "value";
   byId("act-kinds").hidden = report.kind === "descriptor";
 }
 

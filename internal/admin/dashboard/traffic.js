@@ -13,7 +13,7 @@ function showFigures(minute, status, earlier, hasShadow) {
   const perSecond = (counts) => [rate(sum(counts.slice(-recentSeconds)) / Math.max(1, Math.min(counts.length, recentSeconds))), "a second"];
   const { allowed, refused, shadow_refused: shadow } = minute.requests;
   const requests = sum(allowed) + sum(refused);
-  const share = (counts) => (requests ? `${percent(sum(counts) / requests)} of the last minute's requests` : "No requests in the last minute");
+  const share = (counts) => (requests ? `${percent(sum(counts) / requests)} in the last minute` : "No requests in the last minute");
   const causes = ["shed", "banned", "blocked"].filter((outcome) => status.requests[outcome] > earlier.requests[outcome]);
   const took = meanBetween(earlier.decision_nanoseconds, status.decision_nanoseconds);
   render(byId("figures"),
@@ -40,11 +40,11 @@ function showRules(minute, view) {
     const refusals = sum(series.refused) + sum(series.shadow_refused);
     const tone = shadow ? "shadow_refused" : "refused";
     return el("button", {
-      type: "button", class: "row rule", title: rule, "aria-pressed": rule === view.rule,
+      type: "button", class: "row rule", "aria-pressed": rule === view.rule,
       "aria-label": `${rule}: ${sum(series.allowed)} allowed, ${refusals} ${shadow ? "would be " : ""}refused`,
       onclick: () => show({ rule: rule === view.rule ? "" : rule }),
     },
-      el("span", { class: "clipped" }, el("b", {}, rule), " ", shadow && tag(tone, "shadow")),
+      el("span", {}, el("b", {}, rule), " ", shadow && tag(tone, "shadow")),
       sparkline(series),
       el("span", { class: "number" }, count(sum(series.allowed))),
       el("span", { class: `number ${refusals ? `toned ${tone}` : "muted"}` }, count(refusals)));
