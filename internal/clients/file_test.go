@@ -153,9 +153,9 @@ func TestLongFileIsReadInPieces(t *testing.T) {
 			t.Fatalf("key %d: %+v", i, c)
 		}
 	}
-	r.write("c.yaml", list+"- {name: client-1, key_sha256: []}\n- {nmae: x, key_sha256: []}\n")
+	r.write("c.yaml", list+"- {name: client-1, key_sha256: []}\n- {naem: x, key_sha256: []}\n")
 	err := fmt.Sprint(r.load("file: c.yaml"))
-	if !strings.Contains(err, `:80002: name: "client-1" is already on line 6`) || !strings.Contains(err, ":80003: nmae") {
+	if !strings.Contains(err, `:80002: name: "client-1" is already on line 6`) || !strings.Contains(err, ":80003: naem") {
 		t.Error(err)
 	}
 }
