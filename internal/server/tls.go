@@ -1,11 +1,15 @@
 package server
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"os"
 	"sync/atomic"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/flyball/flyball/internal/config"
 )
@@ -30,7 +34,12 @@ func (s *Server) reloadingTLS(file *config.File, name string) (*tls.Config, erro
 }
 
 func loadTLS(files *config.TLS) (*tls.Config, error) {
-	certificate, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	chain, chainErr := readPEM(files.Cert)
+	key, keyErr := readPEM(files.Key)
+	if err := cmp.Or(chainErr, keyErr); err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair(chain, key)
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s: %w", files.Cert, files.Key, err)
 	}
@@ -59,7 +68,7 @@ func requireName(certificate *x509.Certificate, name string) error {
 }
 
 func loadAuthorities(path string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(path)
+	pem, err := readPEM(path)
 	if err != nil {
 		return nil, err
 	}
@@ -68,4 +77,13 @@ func loadAuthorities(path string) (*x509.CertPool, error) {
 		return nil, fmt.Errorf("%s holds no PEM certificate", path)
 	}
 	return pool, nil
+}
+
+// readPEM honours a byte order mark, behind which encoding/pem would skip the first block.
+func readPEM(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	if err == nil {
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	}
+	return content, err
 }

@@ -6,10 +6,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/e2e"
 	"github.com/flyball/flyball/internal/testenv"
 )
@@ -46,6 +48,19 @@ func TestARenewedCertificateIsServed(t *testing.T) {
 	}
 	if got := server.protocolOver(renewed); got != "HTTP/2.0" {
 		t.Errorf("with a broken key: %s", got)
+	}
+}
+
+func TestCertificatesAsWindowsSavesThem(t *testing.T) {
+	dir := t.TempDir()
+	writeCertificate(t, dir, "server")
+	files := &config.TLS{Cert: filepath.Join(dir, "server.crt"), Key: filepath.Join(dir, "server.key"), ClientCA: filepath.Join(dir, "server.crt")}
+	for _, path := range []string{files.Cert, files.Key} {
+		content, _ := os.ReadFile(path)
+		e2e.WriteFile(t, path, "\uFEFF"+strings.ReplaceAll(string(content), "\n", "\r\n"))
+	}
+	if _, err := loadTLS(files); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/flyball/flyball/internal/testenv"
 )
 
-// Key, once in a request's URL, headers or body, stands for each of its Keys in turn: numbers of as many digits.
+// Key may stand once in a request's URL, headers or body, for each of its Keys in turn: numbers of as many digits.
 const Key = "KEYKEYKE"
 
 //go:embed wrk.lua
