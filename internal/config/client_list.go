@@ -3,6 +3,7 @@ package config
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"reflect"
@@ -81,14 +82,13 @@ func splitList(path string, r io.Reader, yield func(piece []byte, skipped int) b
 			message := fmt.Sprintf(`over %d MiB without a new entry: in a long file, start each on its own line with "- "`, MaxFileBytes>>20)
 			return Problems{{Path: path, Line: skipped + 1, Message: message}}
 		}
-		switch atStart = err == nil; err {
-		case nil:
+		switch atStart = err == nil; {
+		case atStart:
 			number++
-		case bufio.ErrBufferFull:
-		case io.EOF:
+		case errors.Is(err, io.EOF):
 			yield(piece, skipped)
 			return nil
-		default:
+		case !errors.Is(err, bufio.ErrBufferFull):
 			return err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/flyball/flyball"
+	"go.yaml.in/yaml/v3"
 )
 
 var update = flag.Bool("update", false, "rewrite the schemas and the descriptions in testdata")
@@ -213,24 +214,53 @@ func FuzzParse(f *testing.F) {
 	for _, c := range mistakes {
 		f.Add(c.content)
 	}
-	f.Fuzz(func(t *testing.T, content string) {
-		file, err := Parse("p.yaml", []byte(content))
-		if err != nil {
-			problems, _ := errors.AsType[Problems](err)
-			if len(problems) == 0 || problems[0].Line < 1 || strings.Count(err.Error(), "\n") != len(problems)-1 {
-				t.Fatalf("not one problem a line, each with its place: %q", err)
-			}
-			return
+	f.Fuzz(expectUsableOrExplained)
+}
+
+func expectUsableOrExplained(t *testing.T, content string) {
+	file, err := Parse("p.yaml", []byte(content))
+	if err != nil {
+		problems, _ := errors.AsType[Problems](err)
+		if len(problems) == 0 || problems[0].Line < 1 || strings.Count(err.Error(), "\n") != len(problems)-1 {
+			t.Fatalf("not one problem a line, each with its place: %q", err)
 		}
-		inWords(file)
-		for i := range file.Rules {
-			for _, plan := range append([]string{"unheard-of"}, file.Plans...) {
-				if _, _, err := file.Rules[i].NewLimit(plan, Allowance{}); err != nil {
-					t.Fatalf("a valid file has an invalid limit on %s: %v", plan, err)
-				}
+		return
+	}
+	inWords(file)
+	for i := range file.Rules {
+		for _, plan := range append([]string{"unheard-of"}, file.Plans...) {
+			if _, _, err := file.Rules[i].NewLimit(plan, Allowance{}); err != nil {
+				t.Fatalf("a valid file has an invalid limit on %s: %v", plan, err)
 			}
 		}
-	})
+	}
+}
+
+func TestEveryValueReplacedByAWrongOne(t *testing.T) {
+	t.Setenv("ADMIN_TOKEN", "a-long-enough-admin-token")
+	root, _ := parseYAML([]byte(strings.NewReplacer("&api", "", "<<: *api", "limit: 1/s").Replace(read(t, "testdata/v1/every-field.yaml"))), 0)
+	var wrong []*yaml.Node
+	for _, text := range []string{"~", "0", "[]", "{x: [~]}", `"a\nb"`} {
+		var document yaml.Node
+		must(t, yaml.Unmarshal([]byte(text), &document))
+		wrong = append(wrong, document.Content[0])
+	}
+	var visit func(node *yaml.Node)
+	visit = func(node *yaml.Node) {
+		for i, right := range node.Content {
+			if node.Kind == yaml.MappingNode && i%2 == 0 {
+				continue
+			}
+			for _, node.Content[i] = range wrong {
+				content, err := yaml.Marshal(root)
+				must(t, err)
+				expectUsableOrExplained(t, string(content))
+			}
+			node.Content[i] = right
+			visit(right)
+		}
+	}
+	visit(root)
 }
 
 func BenchmarkParse(b *testing.B) {

@@ -7,9 +7,9 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -44,15 +44,14 @@ func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.
 
 var syntaxLine = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-// slipLines is how far below the line that the parser names a slip is looked for.
-const slipLines = 50
-
 // slips are the ways in which people break YAML in these files, seen in a line without its quoted text and comment.
 var slips = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
 	{regexp.MustCompile(`^ *\t\s*\S`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(^ *|[:-])\x{a0}`), "replace the no-break space by a plain one"},
+	{regexp.MustCompile("^```"), "remove this line of Markdown"},
 	{regexp.MustCompile(`(^|\s)[\[{].*[/$]\{`), `between [ ] or { }, put quotes around a value with braces, as in ["/users/{id}"]`},
 	{regexp.MustCompile(`\{.*: :\d`), `put quotes around the address, as in ":8080"`},
 	{regexp.MustCompile(`[\s\[]\*([\s,\]}]|$)`), `put quotes around the asterisk: "*"`},
@@ -61,29 +60,38 @@ var slips = []struct {
 
 var quotedOrComment = regexp.MustCompile(`"[^"]*"|'[^']*'|(^|\s)#.*`)
 
-// syntaxProblem looks for a known slip, because the parser often names the start of the block instead.
+// syntaxProblem finds the first line with which data fails as it did, because the parser often names
+// the start of the block instead.
 func syntaxProblem(data []byte, err error) Problem {
 	parts := syntaxLine.FindStringSubmatch(err.Error())
-	first, _ := strconv.Atoi(parts[1])
-	reason, number := parts[2], 0
-	for line := range bytes.Lines(data) {
-		if number++; strings.Contains(reason, "UTF-8") && !utf8.Valid(line) {
-			return Problem{Line: number, Message: "this line is not UTF-8: save the file in that encoding"}
+	named, _ := strconv.Atoi(parts[1])
+	reason := parts[2]
+	lines, ends := slices.Collect(bytes.Lines(data)), []int{0}
+	for _, line := range lines {
+		ends = append(ends, ends[len(ends)-1]+len(line))
+	}
+	at := sort.Search(len(lines)-1, func(i int) bool {
+		if i+1 < named {
+			return false
 		}
-		if first == 0 && number > 1 || number < first || number > first+slipLines {
-			continue
+		var err error
+		for parser := yaml.NewDecoder(bytes.NewReader(data[:ends[i+1]])); err == nil; {
+			err = parser.Decode(new(yaml.Node))
 		}
-		line = quotedOrComment.ReplaceAll(line, nil)
+		return strings.HasSuffix(err.Error(), reason)
+	})
+	if strings.Contains(reason, "UTF-8") {
+		return Problem{Line: at + 1, Message: "this line is not UTF-8: save the file in that encoding"}
+	}
+	for i := at; i >= max(at-1, 0); i-- { // a slip may show only on the next line
+		line := quotedOrComment.ReplaceAll(lines[i], nil)
 		for _, slip := range slips {
 			if slip.pattern.Match(line) {
-				return Problem{Line: number, Message: "invalid YAML: " + slip.advice}
+				return Problem{Line: i + 1, Message: "invalid YAML: " + slip.advice}
 			}
 		}
 	}
-	if strings.Contains(reason, "expected") {
-		reason += "; check the indentation, quotes and brackets from here on"
-	}
-	return Problem{Line: max(first, 1), Message: "invalid YAML: " + reason}
+	return Problem{Line: at + 1, Message: "invalid YAML: " + shorten(reason) + ": check the indentation, quotes and brackets"}
 }
 
 func moveDown(node *yaml.Node, lines int) {
