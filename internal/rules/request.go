@@ -89,7 +89,8 @@ func (req *Request) describe(target *route.Request) error {
 	}
 	if req.Query != "" {
 		last := ""
-		for last = range req.query("_method") {
+		for method := range req.query("_method") {
+			last = method
 		}
 		if last != "" {
 			target.Override(last)
