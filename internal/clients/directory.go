@@ -111,8 +111,8 @@ func (d *Directory) byKey(ctx context.Context, key, addrKey string) (Client, boo
 		return Anonymous, false
 	}
 	hash := hashOf(key)
-	if client, ok := d.file.find(d.file.byKey, digestOf(hash)); ok {
-		return client, true
+	if owner := d.file.byKey.find(digestOf(hash)); !owner.empty() {
+		return d.file.client(owner), true
 	}
 	if d.lookup == nil || d.tokens != nil && isToken(key) && d.policy.Clients.Header == config.Bearer {
 		return Anonymous, false
@@ -138,7 +138,7 @@ func (d *Directory) ByKey(ctx context.Context, key string) (Client, bool) {
 // ByName finds a client in the file, or else one whose key or token is cached.
 func (d *Directory) ByName(name string) (Client, bool) {
 	key := digestOf(hashOf(name))
-	if client, ok := d.file.find(d.file.byName, key); ok {
+	if client, ok := d.file.named(key); ok {
 		return client, true
 	}
 	var a *answer
@@ -168,7 +168,7 @@ func (d *Directory) clientOf(a *answer) (Client, bool) {
 func (d *Directory) bind(a *answer) Client {
 	client := Client{Name: a.entry.Name, attrs: a.entry.Attrs, claims: a.claims}
 	limits, plan := a.entry.Limits, a.entry.Plan
-	if listed, ok := d.file.find(d.file.byName, digestOf(hashOf(client.Name))); ok && a.claims != nil {
+	if listed, ok := d.file.named(digestOf(hashOf(client.Name))); ok && a.claims != nil {
 		client.packed, limits, plan = listed.packed, listed.Limits, cmp.Or(plan, listed.Plan)
 	}
 	var faults []error

@@ -76,12 +76,15 @@ func bind(policy *config.File, t *table, checksum uint64, readErr error) (*file,
 	return &file{*t, bound, checksum}, nil
 }
 
-func (f *file) find(index map[digest]uint32, key digest) (Client, bool) {
-	i, ok := index[key]
+func (f *file) named(name digest) (Client, bool) {
+	i, ok := f.byName[name]
 	if !ok {
 		return Anonymous, false
 	}
-	r := &f.records[i]
-	bound := &f.bound[r.terms]
-	return Client{Name: f.text[r.start:r.attrs], Plan: bound.plan, Limits: bound.limits, packed: f.text[r.attrs:r.end]}, true
+	return f.client(f.records[i].span), true
+}
+
+func (f *file) client(s span) Client {
+	bound := &f.bound[s.terms]
+	return Client{Name: f.text[s.start:s.attrs], Plan: bound.plan, Limits: bound.limits, packed: f.text[s.attrs:s.end]}
 }

@@ -1,12 +1,14 @@
 package clients
 
 import (
+	"cmp"
 	"crypto/sha256"
-	"crypto/subtle"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/flyball/flyball/internal/config"
@@ -38,23 +40,31 @@ func hashOf(text string) (sum config.KeyHash) {
 type digest [sha256.Size / 2]byte
 
 func digestOf(hash config.KeyHash) (d digest) {
-	subtle.XORBytes(d[:], hash[:len(d)], hash[len(d):])
+	word := binary.NativeEndian
+	word.PutUint64(d[:], word.Uint64(hash[:])^word.Uint64(hash[16:]))
+	word.PutUint64(d[8:], word.Uint64(hash[8:])^word.Uint64(hash[24:]))
 	return d
 }
 
 // A table is a clients file, apart from any policy. Its bulk has no pointers for the collector to follow.
 type table struct {
-	byKey, byName map[digest]uint32
-	records       []record
-	text          string
-	terms         []terms
+	byKey   keyIndex
+	byName  map[digest]uint32
+	records []record
+	text    string
+	terms   []terms
 }
 
-// A record's name is text[start:attrs], and its packed attrs are text[attrs:end].
 type record struct {
-	start, attrs, end uint32
-	terms, line       uint32
+	span
+	line uint32
 }
+
+// A span is a client: its name is text[start:attrs], and its packed attrs are text[attrs:end].
+type span struct{ start, attrs, end, terms uint32 }
+
+// empty reports whether s is nobody: a client has a name.
+func (s span) empty() bool { return s.end == 0 }
 
 // terms are a plan and own limits, which many clients share.
 type terms struct {
@@ -65,14 +75,14 @@ type terms struct {
 
 // readTable returns the table of the sound entries, even beside an error.
 func readTable(path string, r io.Reader) (*table, error) {
-	t := &table{byKey: map[digest]uint32{}, byName: map[digest]uint32{}}
+	t := &table{byName: map[digest]uint32{}}
 	var text strings.Builder
 	termsIndex := map[string]uint32{}
 	err := config.ReadClients(path, r, func(entry *config.ClientEntry) error {
-		if len(t.records) >= MaxClients || len(t.byKey) >= MaxClients || text.Len() > maxTextBytes {
+		if len(t.records) >= MaxClients || t.byKey.count >= MaxClients || text.Len() > maxTextBytes {
 			return errors.New("the file has over 5 million clients or keys, or 1 GiB of names and attrs: use a lookup URL")
 		}
-		rec := record{start: uint32(text.Len()), line: uint32(entry.Line), terms: t.termsOf(entry, termsIndex)}
+		rec := record{span{start: uint32(text.Len()), terms: t.termsOf(entry, termsIndex)}, uint32(entry.Line)}
 		text.WriteString(entry.Name)
 		rec.attrs = uint32(text.Len())
 		for name, value := range entry.Attrs {
@@ -108,10 +118,11 @@ func (t *table) index(entry *config.ClientEntry, i uint32) error {
 	t.byName[name] = i
 	for _, hash := range entry.Keys {
 		key := digestOf(hash)
-		if first, taken := t.byKey[key]; taken {
+		if owner := t.byKey.find(key); !owner.empty() {
+			first, _ := slices.BinarySearchFunc(t.records, owner.start, func(r record, start uint32) int { return cmp.Compare(r.start, start) })
 			return fmt.Errorf("key_sha256: the client on line %d has the same key: give each its own", t.records[first].line)
 		}
-		t.byKey[key] = i
+		t.byKey.add(key, t.records[i].span)
 	}
 	return nil
 }
