@@ -25,6 +25,7 @@ func (c *Config) Counted() []traffic.Rule {
 }
 
 func (c *call) record(recorder *traffic.Recorder, allShadow bool) {
+	wouldRefuse := false
 	for i, rule := range c.rules {
 		if c.costs[i] < 0 {
 			continue
@@ -35,17 +36,19 @@ func (c *call) record(recorder *traffic.Recorder, allShadow bool) {
 			outcome = traffic.Uncharged
 		case c.results[i].Fits:
 		case shadow:
-			outcome = traffic.ShadowRefused
+			outcome, wouldRefuse = traffic.ShadowRefused, true
 		default:
 			outcome = refusal(c.results[i].Unavailable)
 		}
 		key := c.charges[i].Key
 		recorder.Decision(rule.Name, "", outcome, key, func() traffic.Client { return traffic.Client{Label: rule.label(key)} })
 	}
-	if c.allowed || allShadow {
-		recorder.Request(traffic.Allowed, c.decision.Degraded)
-	} else {
+	if !c.allowed && !allShadow {
 		recorder.Request(refusal(c.decision.Unavailable), c.decision.Degraded)
+		return
+	}
+	if recorder.Request(traffic.Allowed, c.decision.Degraded); wouldRefuse {
+		recorder.Request(traffic.ShadowRefused, false)
 	}
 }
 

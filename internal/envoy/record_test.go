@@ -36,6 +36,9 @@ func TestSeriesDependOnTheConfigurationAlone(t *testing.T) {
 	if len(counts) != series {
 		t.Errorf("%d series grew to %d", series, len(counts))
 	}
+	if got := fmt.Sprint(recorder.Requests(traffic.Allowed), recorder.Requests(traffic.ShadowRefused), recorder.Requests(traffic.Refused)); got != "100002 99991 1" {
+		t.Errorf("requests allowed, shadow-refused and refused: %s", got)
+	}
 	maps.DeleteFunc(counts, func(_ string, n uint64) bool { return n == 0 })
 	if want := map[string]uint64{
 		"shop.path_/*/items/*/edit allowed": 100_000, "shop.plan_free allowed": 9, "shop.plan_free shadow_refused": 99_991,
