@@ -11,6 +11,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: app
                 use_remote_address: true  # appends the peer to X-Forwarded-For; without it, clients choose their address
+                common_http_protocol_options: {headers_with_underscores_action: DROP_HEADER}  # CGI takes x_flyball_plan for ours
                 early_header_mutation_extensions:
                   - name: envoy.http.early_header_mutation.header_mutation
                     typed_config:

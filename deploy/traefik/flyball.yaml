@@ -17,9 +17,9 @@ http:
   middlewares:
     flyball:
       chain:
-        middlewares: [flyball-add-token, flyball-ask, flyball-drop-token]
+        middlewares: [flyball-token, flyball-ask]
 
-    flyball-add-token:
+    flyball-token:
       headers:
         customRequestHeaders:
           X-Flyball-Token: ""  # the policy's api.token, if it has one
@@ -29,10 +29,6 @@ http:
         address: http://127.0.0.1:8082/v1/auth/traefik  # the policy's api.listen
         trustForwardHeader: false
         maxResponseBodySize: 65536
-        # These reach the application: Traefik cannot add them to an allowed response.
-        authResponseHeaders: [X-Flyball-Client, X-Flyball-Plan, RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset]
-
-    flyball-drop-token:
-      headers:
-        customRequestHeaders:
-          X-Flyball-Token: ""  # stays empty, which removes it
+        # Such headers are removed from the request, the token too, and flyball's go to the application.
+        # Traefik cannot add them to an allowed response.
+        authResponseHeadersRegex: (?i)^(x.flyball.|(x-)?ratelimit)

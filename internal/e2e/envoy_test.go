@@ -66,6 +66,18 @@ func TestEnvoyFleetAdmitsExactlyTheLimit(t *testing.T) {
 	}
 }
 
+// An error would not do: by default Envoy lets a request through when its service fails.
+func TestEnvoyRefusesUnderDeny(t *testing.T) {
+	redis := redistest.Start(t)
+	server, _ := serveEnvoy(t, fmt.Sprintf("store: {redis: %q, on_failure: deny}", redis.URL), 50)
+	redis.Freeze()
+	defer redis.Thaw()
+	response, err := rls.NewRateLimitServiceClient(envoytest.Dial(t, server.Envoy)).ShouldRateLimit(t.Context(), envoyRequest)
+	if got := askEnvoyJSON(t, server, envoyJSON); response.GetOverallCode() != rls.RateLimitResponse_OVER_LIMIT || got.Status != 503 {
+		t.Errorf("gRPC: %v, %v; JSON: %d %s", response, err, got.Status, got.Body)
+	}
+}
+
 func TestEnvoyDirectoryReloads(t *testing.T) {
 	server, dir := serveEnvoy(t, "", 10)
 	askEnvoyJSON(t, server, envoyJSON)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -38,11 +39,12 @@ type shippedProxy struct {
 	edits            []string // pairs of old and new text; LISTEN stands for the proxy's address
 	command          func(t *testing.T, dir, file, listen string) *exec.Cmd
 	headersOnSuccess bool
+	withoutFlyball   int // the status
 }
 
 var shippedProxies = map[string]shippedProxy{
 	"nginx": {
-		file: "nginx/flyball.conf", headersOnSuccess: true,
+		file: "nginx/flyball.conf", headersOnSuccess: true, withoutFlyball: 500,
 		edits: []string{
 			`X-Flyball-Token    ""`, "X-Flyball-Token " + forwardAuthToken,
 			"listen 8080;", `listen LISTEN;
@@ -59,7 +61,7 @@ var shippedProxies = map[string]shippedProxy{
 		},
 	},
 	"traefik": {
-		file:  "traefik/flyball.yaml",
+		file: "traefik/flyball.yaml", withoutFlyball: 500,
 		edits: []string{`""  # the policy's api.token`, forwardAuthToken + " #"},
 		command: func(t *testing.T, _, file, listen string) *exec.Cmd {
 			return exec.Command(testenv.Program(t, "traefik"), "--entrypoints.web.address="+listen, "--providers.file.filename="+file,
@@ -67,7 +69,7 @@ var shippedProxies = map[string]shippedProxy{
 		},
 	},
 	"caddy": {
-		file: "caddy/Caddyfile", headersOnSuccess: true,
+		file: "caddy/Caddyfile", headersOnSuccess: true, withoutFlyball: 502,
 		edits: []string{"(flyball) {", "{\n\tadmin off\n\tdefault_bind 127.0.0.1\n}\n(flyball) {", ":8080 {", "http://LISTEN {"},
 		command: func(t *testing.T, dir, file, _ string) *exec.Cmd {
 			cmd := exec.Command(testenv.Program(t, "caddy"), "run", "--config", file)
@@ -105,7 +107,8 @@ func describeToApplication(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusForbidden)
 	}
 	size, _ := io.Copy(io.Discard, r.Body)
-	_, _ = fmt.Fprintf(w, "%s %d client=%q plan=%q token=%q", r.Method, size, r.Header["X-Flyball-Client"], r.Header["X-Flyball-Plan"], r.Header["X-Flyball-Token"])
+	maps.DeleteFunc(r.Header, func(name string, _ []string) bool { return !strings.Contains(strings.ToLower(name), "flyball") })
+	_, _ = fmt.Fprintf(w, "%s %d %v", r.Method, size, r.Header)
 }
 
 func TestForwardAuthOnRealProxies(t *testing.T) {
@@ -170,10 +173,10 @@ func TestForwardAuthOnRealProxies(t *testing.T) {
 			})
 
 			t.Run("the application learns the client, and not the token", func(t *testing.T) {
-				forged := []string{"X-Flyball-Client: root", "X-Flyball-Plan: internal"}
-				expect(t, e2e.Get(t, url+"/free", append(forged, "X-API-Key: acme-key")...), 200, `client=["acme"] plan=["default"] token=[]`)
+				forged := []string{"X-Flyball-Client: root", "X-Flyball-Plan: internal", "X_Flyball_Plan: internal"}
+				expect(t, e2e.Get(t, url+"/free", append(forged, "X-API-Key: acme-key")...), 200, "map[X-Flyball-Client:[acme] X-Flyball-Plan:[default]]")
 				got := e2e.Get(t, url+"/free", forged...)
-				if expect(t, got, 200, `client=[] plan=["anonymous"] token=[]`); got.Header["Ratelimit-Limit"] != nil {
+				if expect(t, got, 200, "map[X-Flyball-Plan:[anonymous]]"); got.Header["Ratelimit-Limit"] != nil {
 					t.Errorf("no rule applies, but got %v", got.Header)
 				}
 			})
@@ -189,6 +192,11 @@ func TestForwardAuthOnRealProxies(t *testing.T) {
 				for range 2 {
 					expect(t, e2e.Get(t, url+"/login"), 200, "")
 				}
+			})
+
+			t.Run("nothing passes while flyball is down", func(t *testing.T) {
+				_ = server.Stop(os.Interrupt)
+				expect(t, e2e.Get(t, url+"/free"), proxy.withoutFlyball, "")
 			})
 		})
 	}

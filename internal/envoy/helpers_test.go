@@ -27,8 +27,13 @@ type fixture struct {
 
 func newFixture(t testing.TB, path string, options envoy.Options) *fixture {
 	t.Helper()
+	return newFixtureOn(t, nil, path, options)
+}
+
+func newFixtureOn(t testing.TB, store flyball.Store, path string, options envoy.Options) *fixture {
+	t.Helper()
 	f := &fixture{now: time.Date(2030, 1, 1, 23, 0, 0, 250e6, time.UTC)} // a Tuesday
-	f.Service = envoy.NewService(flyball.New(flyball.Config{Now: func() time.Time { return f.now }}), load(t, path, options), envoy.Hooks{})
+	f.Service = envoy.NewService(flyball.New(flyball.Config{Store: store, Now: func() time.Time { return f.now }}), load(t, path, options), envoy.Hooks{})
 	return f
 }
 

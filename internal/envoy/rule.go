@@ -45,19 +45,20 @@ var unitLengths = map[rls.RateLimitResponse_RateLimit_Unit]time.Duration{
 // client has spent stays spent when another rule comes to match it, or its request overrides the limit.
 func (r *Rule) setLimit(current *rls.RateLimitResponse_RateLimit, algorithm flyball.Algorithm, burst uint32) (err error) {
 	unit, known := unitLengths[current.Unit]
-	units := time.Duration(1)
+	units := int64(1)
 	if current.UnitMultiplier != nil {
-		units = time.Duration(current.UnitMultiplier.Value)
+		units = int64(current.UnitMultiplier.Value)
 	}
 	switch {
 	case !known:
 		return errors.New("the unit is missing or unknown")
-	case units < 1 || units > core.MaxPeriod/unit:
-		return fmt.Errorf("unit_multiplier %d makes a period outside 1 second to 366 days", int64(units))
+	case units < 1 || units > int64(core.MaxPeriod/unit):
+		return fmt.Errorf("unit_multiplier %d makes a period outside 1 second to 366 days", units)
 	}
 	r.current = current
 	r.limit, err = flyball.NewLimit(flyball.Spec{
-		Name: r.domain.limitName, Algorithm: algorithm, Limit: int64(current.RequestsPerUnit), Period: units * unit, Burst: int64(burst),
+		Name: r.domain.limitName, Algorithm: algorithm, Period: time.Duration(units) * unit,
+		Limit: int64(current.RequestsPerUnit), Burst: int64(burst),
 	})
 	return err
 }

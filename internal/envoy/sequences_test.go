@@ -2,8 +2,12 @@ package envoy_test
 
 import (
 	"testing"
+	"time"
 
+	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/envoy"
+	"github.com/flyball/flyball/internal/testenv/redistest"
+	"github.com/flyball/flyball/redisstore"
 )
 
 // A step is a request to the domain shop and its summary. If envoyproxy/ratelimit answers otherwise, peer says how.
@@ -79,12 +83,21 @@ var sequences = map[string][]step{
 }
 
 func TestSequences(t *testing.T) {
+	redis := redistest.Start(t)
 	for name, steps := range sequences {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, shop, envoy.Options{})
-			for i, step := range steps {
-				if got := summary(f.ask(t, "shop", step.request)); got != step.want {
-					t.Errorf("step %d, %s: got %s, want %s", i, step.request, got, step.want)
+			redis.Do("FLUSHALL")
+			shared, err := redisstore.Open(redis.URL, redisstore.Options{Timeout: time.Minute})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer shared.Close()
+			for _, store := range []flyball.Store{nil, shared} {
+				f := newFixtureOn(t, store, shop, envoy.Options{})
+				for i, step := range steps {
+					if got := summary(f.ask(t, "shop", step.request)); got != step.want {
+						t.Errorf("on %T, step %d, %s: got %s, want %s", store, i, step.request, got, step.want)
+					}
 				}
 			}
 		})
