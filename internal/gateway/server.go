@@ -91,9 +91,10 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) trackUnused(conn net.Conn, state http.ConnState) {
-	if state == http.StateNew {
+	switch state {
+	case http.StateNew:
 		s.unused.Store(conn, nil)
-	} else if _, unused := s.unused.Load(conn); unused {
+	case http.StateActive, http.StateClosed:
 		s.unused.Delete(conn)
 	}
 }

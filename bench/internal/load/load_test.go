@@ -24,13 +24,14 @@ func TestLoadsSendWhatTheyAreGiven(t *testing.T) {
 
 	for _, load := range []Load{
 		HTTP{URL: server.URL, Method: http.MethodPost, Body: "<" + Key + ">", Keys: 2, Connections: 2},
+		HTTP{URL: server.URL, Method: http.MethodPost, Body: "[" + Key + "]", Connections: 2},
 		GRPC{URL: server.URL + "/a.B/C", Message: []byte("m"), Connections: 1, Streams: 2},
 	} {
 		if result := load.Run(t, 2); result.Requests == 0 || result.Refused != result.Requests || result.P99 <= 0 {
 			t.Errorf("%T: %+v", load, result)
 		}
 	}
-	for _, want := range []string{"<10000000>", "<10000001>", "\x00\x00\x00\x00\x01m"} {
+	for _, want := range []string{"<10000000>", "<10000001>", "[10000000]", "\x00\x00\x00\x00\x01m"} {
 		if _, sent := bodies.Load(want); !sent {
 			t.Errorf("%q was not sent", want)
 		}

@@ -40,7 +40,11 @@ func (l HTTP) Run(t testing.TB, seconds int) (result Result) {
 		args = append(args, "-H", header)
 	}
 	keys := max(l.Keys, 1)
-	args = append(args, l.URL, "--", cmp.Or(l.Method, http.MethodGet), l.Body, Key, strconv.Itoa(keys), strconv.Itoa(rand.IntN(keys)))
+	args = append(args, l.URL, "--", cmp.Or(l.Method, http.MethodGet), l.Body)
+	for i := 0; keys == 1 && i < len(args); i++ {
+		args[i] = strings.Replace(args[i], Key, "10000000", 1)
+	}
+	args = append(args, Key, strconv.Itoa(keys), strconv.Itoa(rand.IntN(keys)))
 	output, err := exec.CommandContext(t.Context(), testenv.Program(t, "wrk"), args...).CombinedOutput()
 	if err == nil {
 		_, summary, _ := strings.Cut(string(output), "summary ")

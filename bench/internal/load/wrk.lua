@@ -2,14 +2,17 @@
 local head, tail, keys, key
 
 function init(args)
-  local template = wrk.format(args[1], nil, nil, args[2] ~= "" and args[2] or nil)
-  head, tail = template:match("^(.-)" .. args[3] .. "(.*)$")
-  head, keys, key = head or template, tonumber(args[4]), tonumber(args[5])
+  wrk.method, wrk.body = args[1], args[2] ~= "" and args[2] or nil
+  head, tail = wrk.format():match("^(.-)" .. args[3] .. "(.*)$")
+  keys, key = tonumber(args[4]), tonumber(args[5])
+  if not head then
+    request = nil -- wrk then repeats one request, and leaves more of the CPU to the server
+  end
 end
 
 function request()
   key = (key + 1) % keys
-  return tail and head .. (10000000 + key) .. tail or head
+  return head .. (10000000 + key) .. tail
 end
 
 function done(summary, latency)
