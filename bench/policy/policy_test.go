@@ -146,6 +146,7 @@ func BenchmarkRules(b *testing.B) {
 }
 
 // BenchmarkAlgorithms times one rule by address: in memory with 2 callers, and on Redis with 64.
+// The store starts empty, so a short run over a million keys meets mostly new ones.
 func BenchmarkAlgorithms(b *testing.B) {
 	all := callers(1_000_000)
 	b.Run("memory", func(b *testing.B) { timeAlgorithms(b, "store: memory\nmax_keys: 2000000", all, 2) })
