@@ -26,7 +26,7 @@ func (l *Limiter) Settle(ctx context.Context, d Decision, charge Charge, actual 
 		return fmt.Errorf("%w: negative cost %d for limit %q", ErrInvalidCharge, actual, def.Spec.Name)
 	case def.Kind == core.LeakyBucket || def.Kind >= core.Concurrent:
 		return fmt.Errorf("%w: limit %q is a %s, which cannot be settled", ErrInvalidCharge, def.Spec.Name, def.Spec.Algorithm)
-	case !d.Allowed || receipt.At == 0 || charge.Mode() == Check || charge.Mode() == Credit:
+	case !d.Allowed || receipt.At == 0 && receipt.ID == 0 || charge.Mode() == Check || charge.Mode() == Credit:
 		return ErrNotAdmitted
 	case !l.settled.add(settlement{receipt, def.ID, maphash.String(settlementSeed, charge.Key)}):
 		return ErrSettled

@@ -5,9 +5,23 @@ import (
 	"time"
 )
 
-// A concurrency limit holds A places. Nothing tells when one will come back.
+// A concurrency limit holds A places, none of them taken before B. Nothing tells when one will come back.
 
 const placeRetryAdvice = time.Second
+
+func (m *Meter) takePlaces(cost int64) {
+	if takenAt := m.At - m.lag; m.A == 0 || takenAt < m.B {
+		m.B = takenAt
+	}
+	m.addToCount(cost)
+}
+
+// returnPlaces ignores places that a reset has already freed, or they would free those of later calls.
+func (m *Meter) returnPlaces(cost, takenAt int64) {
+	if takenAt >= m.B {
+		m.addToCount(-cost)
+	}
+}
 
 func (m *Meter) placesExpiry() int64 {
 	if m.A == 0 {

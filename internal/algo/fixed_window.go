@@ -19,7 +19,7 @@ func (m *Meter) window(now int64) (start, end int64) {
 }
 
 func (m *Meter) creditWindow(cost, chargedAt int64) {
-	if start, _ := m.window(m.At); chargedAt == 0 || chargedAt >= start {
+	if start, _ := m.window(m.At); chargedAt >= start {
 		m.addToCount(-cost)
 	}
 }

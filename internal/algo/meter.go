@@ -3,6 +3,7 @@
 package algo
 
 import (
+	"math"
 	"math/bits"
 	"time"
 
@@ -11,6 +12,12 @@ import (
 
 // MaxSpent is where debt saturates. It is low enough for Lua's numbers to stay exact.
 const MaxSpent = 1_000_000_000_000_000
+
+// AtEpoch is the instant 0 as the time of a charge, where 0 itself means the most recent spending.
+const AtEpoch = -1
+
+// latest is a time of charge that lies in the current window, whichever that is.
+const latest = math.MaxInt64
 
 // State is what a store keeps for a key; the zero State is a new key's.
 // The file of each algorithm says what A and B hold.
@@ -27,10 +34,11 @@ type Meter struct {
 	Shape    *core.Shape
 	Calendar *core.Calendar
 
-	free  int64 // floor(capacity - spent); negative in debt
-	lag   int64 // how far the caller's clock is behind At
-	wait  time.Duration
-	delay time.Duration
+	free     int64 // floor(capacity - spent); negative in debt
+	lag      int64 // how far the caller's clock is behind At
+	wait     time.Duration
+	delay    time.Duration
+	maxDelay time.Duration
 }
 
 // Advance brings the state to now. A bucket drains until then at storedRate, the rate that
@@ -57,7 +65,7 @@ func (m *Meter) Advance(now, storedRate int64) {
 
 // Judge reports whether the charge fits. A leaky bucket may queue it for at most maxDelay.
 func (m *Meter) Judge(c *core.Charge, maxDelay time.Duration) bool {
-	m.wait, m.delay = 0, 0
+	m.wait, m.delay, m.maxDelay = 0, 0, maxDelay
 	if c.Mode() == core.Credit {
 		return true
 	}
@@ -81,12 +89,19 @@ func (m *Meter) Commit(c *core.Charge, admitted bool, chargedAt int64) bool {
 	case c.Mode() == core.Force || admitted && m.wait == 0:
 		m.spend(min(c.Cost(), MaxSpent))
 		if m.wait != 0 {
-			m.wait = max(m.wait, m.retryAfter(c.Cost()))
+			m.judgeAgain(c)
 		}
 	default:
 		return false
 	}
 	return true
+}
+
+// judgeAgain lengthens the wait of a charge that was forced, since its own cost now stands in the way too.
+func (m *Meter) judgeAgain(c *core.Charge) {
+	wait, delay := m.wait, m.delay
+	m.Judge(c, m.maxDelay)
+	m.wait, m.delay = max(m.wait, wait), delay
 }
 
 // Report writes the result of the charge.
@@ -142,12 +157,20 @@ func (m *Meter) spend(cost int64) {
 		m.spendLog(cost)
 	case core.Ban:
 		m.spendBan(cost)
+	case core.Concurrent:
+		m.takePlaces(cost)
 	default:
 		m.addToCount(cost)
 	}
 }
 
 func (m *Meter) credit(cost, chargedAt int64) {
+	switch chargedAt {
+	case 0:
+		chargedAt = latest
+	case AtEpoch:
+		chargedAt = 0
+	}
 	switch m.Shape.Kind {
 	case core.TokenBucket, core.LeakyBucket:
 		m.creditBucket(cost)
@@ -158,7 +181,7 @@ func (m *Meter) credit(cost, chargedAt int64) {
 	case core.SlidingLog:
 		m.creditLog(cost, chargedAt)
 	case core.Concurrent:
-		m.addToCount(-cost)
+		m.returnPlaces(cost, chargedAt)
 	case core.Ban:
 	}
 }

@@ -36,7 +36,7 @@ func (m *Meter) advanceCounter(now int64) {
 
 func (m *Meter) creditCounter(cost, chargedAt int64) {
 	switch start, _ := m.window(m.At); {
-	case chargedAt == 0 || chargedAt >= start:
+	case chargedAt >= start:
 		m.A = max(m.A-cost, 0)
 	case chargedAt >= start-m.Shape.Period:
 		m.B = max(m.B-cost, 0)

@@ -85,7 +85,7 @@ func (m *Meter) dropExpired() {
 
 func (m *Meter) creditLog(cost, chargedAt int64) {
 	switch {
-	case chargedAt == 0:
+	case chargedAt == latest:
 		m.creditNewest(min(cost, m.Spent()))
 	case chargedAt > m.At-m.Shape.Period:
 		m.creditFrom(m.Log.search(int(m.B), func(e Entry) bool { return e.At >= chargedAt }), cost)

@@ -66,7 +66,7 @@ func (s *Store) apply(now int64, call core.Call, charges []core.Charge, results 
 		if a.overflow { // an earlier charge may have had the same bucket
 			s.openOverflow(a, c, now)
 		}
-		s.save(a, c, a.meter.Commit(c, admitted, call.Corrects.At))
+		s.save(a, c, a.meter.Commit(c, admitted, chargedAt(call.Corrects)))
 		a.meter.Report(&results[i])
 		results[i].Degraded = a.overflow
 		if a.shutOut() {
@@ -81,6 +81,13 @@ func (s *Store) apply(now int64, call core.Call, charges []core.Charge, results 
 		s.shards[shard].Unlock()
 	}
 	return receipt
+}
+
+func chargedAt(corrected core.Receipt) int64 {
+	if corrected.ID != 0 && corrected.At == 0 {
+		return algo.AtEpoch
+	}
+	return corrected.At
 }
 
 func (s *Store) lockInOrder(accounts []account, shards []uint16) []uint16 {
@@ -153,6 +160,9 @@ func (s *Store) save(a *account, c *core.Charge, changed bool) {
 	keep := !changed || c.Mode() != core.Credit || m.Expiry() > m.At
 	switch i := t.find(a.key); {
 	case i < 0 && changed && keep:
+		if !a.reserved && !a.overflow { // it had expired, and was swept to make room for another charge of the call
+			s.keys.Add(1)
+		}
 		s.add(t, a.key, m)
 	case i < 0 && a.reserved:
 		s.keys.Add(-1)

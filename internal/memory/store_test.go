@@ -182,6 +182,17 @@ func TestTableAgreesWithAMap(t *testing.T) {
 	r.wantStats(int64(len(spent)), 0)
 }
 
+// A new key's insertion can sweep away the expired state of another charge of the same call.
+func TestKeysStayCountedWhenACallSweeps(t *testing.T) {
+	r, l := newRig(t, 1000), limit(t, core.AlgorithmSlidingLog, 10, time.Second)
+	for i := range 100 {
+		r.now = r.now.Add(time.Minute)
+		_, _ = r.Apply(t.Context(), core.Call{}, []core.Charge{l.For(strconv.Itoa(i)), l.For("everyone")}, make([]core.Result, 2))
+	}
+	r.sweep(&r.shards[0], r.now.UnixMicro())
+	r.wantStats(2, 0)
+}
+
 func TestBoundHoldsUnderConcurrentFloods(t *testing.T) {
 	const maxKeys = 9000
 	r, l := newRig(t, maxKeys), limit(t, core.AlgorithmTokenBucket, 10, time.Hour)

@@ -84,6 +84,25 @@ func testConcurrencyPlaces(t *testing.T, r *rig) {
 	want(t, "places after a refusal by the rate", r.remaining(t, place), 1)
 }
 
+func testResetPlacesAreNotReturnedAgain(t *testing.T, r *rig) {
+	place := flyball.Concurrent("busy", 1).For("k")
+	forgotten := call(t, r.Allow, place)
+	want(t, "Reset", r.Reset(t.Context(), place), nil)
+	r.pass(time.Millisecond)
+	holder := call(t, r.Allow, place)
+	want(t, "Release", r.Release(t.Context(), forgotten), nil)
+	want(t, "places while the later call holds its own", r.remaining(t, place), 0)
+	want(t, "Release", r.Release(t.Context(), holder), nil)
+	want(t, "places afterwards", r.remaining(t, place), 1)
+}
+
+func testForcedIntoAQueue(t *testing.T, r *rig) {
+	c := flyball.LeakyBucket("l", 1, time.Second, 10).For("k")
+	call(t, r.Allow, c)
+	d := call(t, r.Allow, c.As(flyball.Force))
+	want(t, "the forced call", outcomeOf(d), outcome{Limit: "l", Remaining: 9, RetryAfter: 2e6, ResetAfter: 1e6})
+}
+
 func testBans(t *testing.T, r *rig) {
 	ban, rate := core.NewBan("ban", "").For("k"), flyball.FixedWindow("rate", 10, time.Hour).For("k")
 	start := ban.Times(time.Minute.Microseconds()).As(flyball.Force)

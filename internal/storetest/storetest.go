@@ -50,6 +50,8 @@ var suite = []suiteTest{
 	{"SettleIntoDebt", testSettleIntoDebt},
 	{"RefundStaysInItsWindow", testRefundStaysInItsWindow},
 	{"ConcurrencyPlaces", testConcurrencyPlaces},
+	{"ResetPlacesAreNotReturnedAgain", testResetPlacesAreNotReturnedAgain},
+	{"ForcedIntoAQueue", testForcedIntoAQueue},
 	{"Bans", testBans},
 	{"Overrides", testOverrides},
 	{"NeverOverTheLimit", testNeverOverTheLimit},
