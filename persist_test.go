@@ -131,6 +131,23 @@ func TestBadStateFileIsAnErrorAndIsKept(t *testing.T) {
 	}
 }
 
+// A link into a volume has no target until the first start.
+func TestStateFileIsMadeWhereALinkPoints(t *testing.T) {
+	dir := t.TempDir()
+	link, target := filepath.Join(dir, "link"), filepath.Join(dir, "target")
+	if err := os.Symlink("target", link); err != nil {
+		t.Fatal(err)
+	}
+	lim := persisted(t, link, nil)
+	must(lim.Allow(t.Context(), monthly))
+	if err := lim.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if left := must(persisted(t, target, nil).Peek(t.Context(), monthly)).Remaining; left != 99 {
+		t.Errorf("the link's target has %d left, want 99", left)
+	}
+}
+
 func TestPersistRefusesToLoseState(t *testing.T) {
 	dir := t.TempDir()
 	inUse := persisted(t, filepath.Join(dir, "used"), nil)
@@ -139,6 +156,7 @@ func TestPersistRefusesToLoseState(t *testing.T) {
 	for cause, err := range map[string]error{
 		"another limiter": flyball.New(flyball.Config{}).Persist(filepath.Join(dir, "used")),
 		"no such file":    flyball.New(flyball.Config{}).Persist(filepath.Join(dir, "missing", "state")),
+		"name a file":     flyball.New(flyball.Config{}).Persist(dir),
 		"already kept":    inUse.Persist(filepath.Join(dir, "other")),
 		"already in use":  late.Persist(filepath.Join(dir, "late")),
 	} {

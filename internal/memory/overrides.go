@@ -24,14 +24,18 @@ func (s *Store) Overrides() map[core.OverrideID]core.Override {
 }
 
 // SetOverride implements core.Store.
-func (s *Store) SetOverride(_ context.Context, o core.Override) error {
+func (s *Store) SetOverride(_ context.Context, o core.Override) error { return s.setOverrides(o) }
+
+func (s *Store) setOverrides(changes ...core.Override) error {
 	s.overrides.writing.Lock()
 	defer s.overrides.writing.Unlock()
 
 	now := s.now()
 	next := map[core.OverrideID]core.Override{}
 	maps.Copy(next, s.Overrides())
-	next[o.ID] = o
+	for _, o := range changes {
+		next[o.ID] = o
+	}
 	maps.DeleteFunc(next, func(_ core.OverrideID, o core.Override) bool { return o.Until.UnixMicro() <= now })
 	if len(next) > core.MaxOverrides {
 		return core.ErrTooManyOverrides

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -14,8 +13,6 @@ import (
 // A snapshot is a run of records, each a tag byte and then varints, as docs/library.md describes.
 // A key's tag is its core.Kind.
 const overrideTag = 0x80
-
-var errMalformed = errors.New("a record is malformed")
 
 // TakeChanged reports whether durable state has changed since it was last asked.
 func (s *Store) TakeChanged() bool { return s.durableChanged.Swap(false) }
@@ -86,14 +83,19 @@ func (s *Store) Restore(snapshot []byte) error {
 	if !s.stableIDs.Load() && s.holdsDurable() {
 		return errors.New("a ban or a limit of a day or more is already in use, so its state would be lost")
 	}
+	var overrides []core.Override
 	for r := (recordReader{rest: snapshot}); len(r.rest) > 0; {
-		var err error
 		if tag := r.bytes(1)[0]; tag == overrideTag {
-			err = s.restoreOverride(&r)
-		} else {
-			err = s.restoreKey(&r, core.Kind(tag))
+			overrides = append(overrides, r.override())
+		} else if key, m := r.key(core.Kind(tag)); !r.failed {
+			s.restoreKey(key, &m)
 		}
-		if err != nil {
+		if r.failed {
+			return errors.New("a record is malformed")
+		}
+	}
+	if len(overrides) > 0 {
+		if err := s.setOverrides(overrides...); err != nil {
 			return err
 		}
 	}
@@ -110,38 +112,15 @@ func (s *Store) holdsDurable() (found bool) {
 	return found
 }
 
-func (s *Store) restoreOverride(r *recordReader) error {
-	var o core.Override
-	copy(o.ID[:], r.bytes(int64(len(o.ID))))
-	o.Until = time.UnixMicro(r.int())
-	o.Value = string(r.bytes(r.int()))
-	if r.failed {
-		return errMalformed
-	}
-	return s.SetOverride(context.Background(), o)
-}
-
-func (s *Store) restoreKey(r *recordReader, kind core.Kind) error {
-	var raw [12]byte
-	copy(raw[:], r.bytes(int64(len(raw))))
-	key := id{binary.LittleEndian.Uint64(raw[:]), binary.LittleEndian.Uint32(raw[8:])}
-	m := algo.Meter{Shape: &core.Shape{Kind: kind, Durable: true, Rate: r.int(), Capacity: r.int(), Period: r.int()}}
-	m.State = algo.State{At: r.int(), A: r.int(), B: r.int()}
-	for kind == core.SlidingLog && int64(len(m.Log)) < m.A && !r.failed {
-		m.Log = append(m.Log, algo.Entry{At: r.int(), Total: r.int()})
-	}
-	if r.failed || kind < core.TokenBucket || kind > core.Ban {
-		return errMalformed
-	}
+func (s *Store) restoreKey(key id, m *algo.Meter) {
 	t := &s.shards[s.shardOf(key)]
 	t.Lock()
 	defer t.Unlock()
 	if t.find(key) < 0 {
-		t.insert(key, &m)
+		t.insert(key, m)
 		s.keys.Add(1)
 		s.keepSweeping()
 	}
-	return nil
 }
 
 // A recordReader gives zero values once it has failed.
@@ -162,4 +141,23 @@ func (r *recordReader) int() int64 {
 	r.failed = r.failed || n <= 0
 	r.bytes(int64(n))
 	return v
+}
+
+func (r *recordReader) override() (o core.Override) {
+	copy(o.ID[:], r.bytes(int64(len(o.ID))))
+	o.Until = time.UnixMicro(r.int())
+	o.Value = string(r.bytes(r.int()))
+	return o
+}
+
+func (r *recordReader) key(kind core.Kind) (id, algo.Meter) {
+	var raw [12]byte
+	copy(raw[:], r.bytes(int64(len(raw))))
+	m := algo.Meter{Shape: &core.Shape{Kind: kind, Durable: true, Rate: r.int(), Capacity: r.int(), Period: r.int()}}
+	m.State = algo.State{At: r.int(), A: r.int(), B: r.int()}
+	for kind == core.SlidingLog && int64(len(m.Log)) < m.A && !r.failed {
+		m.Log = append(m.Log, algo.Entry{At: r.int(), Total: r.int()})
+	}
+	r.failed = r.failed || kind < core.TokenBucket || kind > core.Ban
+	return id{binary.LittleEndian.Uint64(raw[:]), binary.LittleEndian.Uint32(raw[8:])}, m
 }

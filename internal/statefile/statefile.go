@@ -48,10 +48,7 @@ func Open(path string, store *memory.Store) (*File, error) {
 }
 
 func (f *File) open(path string) (err error) {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target // or saving would replace the link
-	}
-	if f.path, err = filepath.Abs(path); err != nil {
+	if f.path, err = locate(path); err != nil {
 		return err
 	}
 	// The lock has a file of its own, because each save replaces the other.
@@ -65,6 +62,27 @@ func (f *File) open(path string) (err error) {
 		_ = f.lock.Close()
 	}
 	return err
+}
+
+// locate follows links, even to a file that is yet to be made, because saving would replace a link.
+func locate(path string) (string, error) {
+	if info, err := os.Stat(filepath.Clean(path)); err == nil && !info.Mode().IsRegular() {
+		return "", errors.New("it is a directory or a device; name a file")
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) { // such as a loop of links
+		return "", err
+	}
+	target, err := os.Readlink(path)
+	if err != nil {
+		return filepath.Abs(path)
+	}
+	if !filepath.IsAbs(target) {
+		dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+		if err != nil {
+			return "", err
+		}
+		target = filepath.Join(dir, target)
+	}
+	return locate(target)
 }
 
 func (f *File) load() error {
@@ -100,7 +118,13 @@ func (f *File) save() error {
 		_ = os.Remove(next.Name())
 		return err
 	}
-	return os.Rename(next.Name(), f.path)
+	if err := os.Rename(next.Name(), f.path); err != nil {
+		return err
+	}
+	if dir, err := os.Open(filepath.Dir(f.path)); err == nil {
+		_ = errors.Join(dir.Sync(), dir.Close()) // the rename then outlasts a power cut; not every system can do this
+	}
+	return nil
 }
 
 func (f *File) write(file io.Writer) error {
