@@ -16,7 +16,7 @@ type Config struct {
 	// MaxKeys bounds the memory store, where a key counts once for each limit. The default is 1,000,000.
 	MaxKeys int
 
-	// Now replaces the clock, in any store. It is for tests and simulations.
+	// Now replaces the clock, in any store. It is for tests and simulations, and must not be before 1970.
 	Now func() time.Time
 
 	// Observe is called for each charge of Allow, Reserve, Wait and Decide, once it is
@@ -50,9 +50,20 @@ func New(config Config) *Limiter {
 		l.store, l.direct = l.memory, l.observe == nil
 	}
 	if config.Now != nil {
-		l.store.UseClock(config.Now)
+		l.store.UseClock(checkedClock(config.Now))
 	}
 	return l
+}
+
+// checkedClock stops a test whose clock starts at the zero Time, under which nothing would ever drain.
+func checkedClock(clock func() time.Time) func() time.Time {
+	return func() time.Time {
+		now := clock()
+		if now.Unix() < 0 {
+			panic("flyball: Config.Now returned a time before 1970: " + now.String())
+		}
+		return now
+	}
 }
 
 // Store returns the limiter's store, whose Stats method reports on it.

@@ -145,3 +145,13 @@ func TestObserveSeesEachJudgedCharge(t *testing.T) {
 		t.Errorf("saw %q, want %q", seen, want)
 	}
 }
+
+func TestClockBefore1970Panics(t *testing.T) {
+	defer func() {
+		if message, _ := recover().(string); !strings.Contains(message, "before 1970") {
+			t.Errorf("got the panic %q", message)
+		}
+	}()
+	lim := flyball.New(flyball.Config{Now: func() time.Time { return time.Time{} }})
+	must(lim.Allow(t.Context(), flyball.TokenBucket("l", 1, time.Second, 0).For("k")))
+}

@@ -3,6 +3,7 @@ package flyball
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -14,8 +15,14 @@ const placePoll = 20 * time.Millisecond
 
 // Wait blocks until the charges are admitted and their turn has come. It fails at once, with
 // nothing charged, with [ErrNeverFits] or [ErrDeadlineTooNear]; the decision is then the refusal.
-// Waiters keep their order only in a leaky bucket's queue. Wait sleeps in real time, whatever Config.Now says.
+// It takes no Force or Credit charge. Waiters keep their order only in a leaky bucket's queue.
+// Wait sleeps in real time, whatever Config.Now says.
 func (l *Limiter) Wait(ctx context.Context, charges ...Charge) (Decision, error) {
+	for _, c := range charges {
+		if c.Mode() == Force || c.Mode() == Credit {
+			return Decision{}, fmt.Errorf("%w: Wait would repeat the Force or Credit to limit %q at every try", ErrInvalidCharge, c.Limit.Name())
+		}
+	}
 	results := make([]Result, len(charges))
 	for ctx.Err() == nil {
 		budget := Never

@@ -76,3 +76,12 @@ func TestWaitTakesAndGivesBackPlaces(t *testing.T) {
 		}
 	})
 }
+
+func TestWaitRejectsWhatEachTryWouldRepeat(t *testing.T) {
+	lim, c := flyball.New(flyball.Config{}), flyball.TokenBucket("l", 1, time.Hour, 0).For("k")
+	for _, mode := range []flyball.Mode{flyball.Force, flyball.Credit} {
+		if _, err := lim.Wait(t.Context(), c.As(mode)); !errors.Is(err, flyball.ErrInvalidCharge) {
+			t.Errorf("mode %d gave %v, want ErrInvalidCharge", mode, err)
+		}
+	}
+}
