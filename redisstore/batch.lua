@@ -1,135 +1,136 @@
 -- Takes a batch of calls through their meters, in order. wire.go describes the arguments and the reply.
 
-local HEADER, HEADER_SIZE, SHAPE, SHAPE_SIZE, CHARGE = '<ddddH', 34, '<Bddddd', 41, '<HHBBdd'
-local STATE, STATE_SIZE, REPORT = '<dddd', 32, '<Bdddddd'
-local ENFORCE, SHADOW, CHECK, FORCE, CREDIT, UNPAID, RENEW = 0, 1, 2, 3, 4, 5, 6
-local CLOSED, FORGET = 0, 255
-local MOST_WORK = 1500
+local SHADOW, CHECK, FORCE, CREDIT, RENEW = 1, 2, 3, 4, 6
+local FORGET, MOST_WORK = 255, 1500
 
 local keys, settings, charges = KEYS, ARGV[1], ARGV[2]
-local now, earliest, deadline, lease, plain = unpack_from(HEADER, settings)
-local spare_seconds = 86400 -- a replaced clock says nothing of real time
-if now == 0 then
+local now, earliest, deadline, plain = unpack_from('<dddH', settings)
+local replaced_clock = now > 0
+if not replaced_clock then
   local time = call('TIME')
-  now, spare_seconds = time[1] * 1e6 + time[2], 0
+  now = time[1] * 1e6 + time[2]
   if now < earliest or now > deadline then return pack('<dH', now, 0) end
 end
 
-local function stateless(kind)
-  local function nothing() end
-  return {
-    load = function(m) if kind == FORGET then call('DEL', m.key) end end,
-    advance = function(m) m.free = -1 end,
-    spend = nothing, credit = nothing, renew = nothing,
-    report = function() return 0, 0, 0, 0, 0 end,
-  }
-end
-
-local shapes, steps_by_kind = {}, {}
-for position = HEADER_SIZE + 1, #settings, SHAPE_SIZE do
-  local kind, rate, capacity, period, first_end, second_end = unpack_from(SHAPE, settings, position)
-  local steps = steps_by_kind[kind] or (kind == CLOSED or kind == FORGET) and stateless(kind) or steps_of(kind)
-  steps_by_kind[kind] = steps
-  shapes[#shapes + 1] = {
-    steps = steps, rate = rate, capacity = capacity, period = period, first_end = first_end, second_end = second_end, lease = lease,
-  }
-end
-
 -- The reply starts as the stored states of the plain keys, and the reports on the others follow.
-local reply = plain > 0 and call('MGET', unpack(keys, 1, plain)) or {}
-local replied, meters = plain, {}
-local NEW = '\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
+local reply, replied = plain > 0 and call('MGET', unpack(keys, 1, plain)) or {}, plain
 for k = 1, plain do
   local state = reply[k]
-  if not state or #state ~= STATE_SIZE then reply[k] = NEW end
+  if not state or #state ~= 40 then reply[k] = pack('<ddddd', 0, 0, 0, 0, 0) end
 end
 
-local function open(k, shape)
-  local m, stored_rate
-  if k <= plain then
-    local at, a, b
-    at, a, b, stored_rate = unpack_from(STATE, reply[k])
-    m = { shape = shape, at = at, a = a, b = b, free = 0, changed = false, outdated = stored_rate ~= shape.rate and at > 0 }
+local shape, steps, steps_by_kind = 0, nil, {}
+
+local function use_shape(position)
+  local kind
+  shape, kind, rate, capacity, period, first_end, second_end = position, unpack_from('<Bddddd', settings, position)
+  steps = steps_by_kind[kind] or steps_of(kind)
+  if not steps then -- a limit of 0, or a reset
+    local function nothing() end
+    steps = {
+      load = function(key) if kind == FORGET then call('DEL', key) end end,
+      advance = function() free = -1 end,
+      spend = nothing, credit = nothing, renew = nothing,
+      report = function() return 0, 0, 0, 0, 0 end,
+    }
+  end
+  steps_by_kind[kind] = steps
+end
+
+-- Setting a TTL costs Redis more than the write itself. So a key is kept a quarter longer than it need
+-- be, up to ten minutes, and its state records until when. A replaced clock says nothing of real time.
+local function save(k, kept)
+  if rate == 0 then return end
+  local lifetime, ttl = steps.lifetime(), nil
+  if lifetime <= 0 then return call('DEL', keys[k]) end
+  if at + lifetime > kept then
+    local seconds = (at - now + lifetime + (lifetime < 2400e6 and lifetime / 4 or 600e6)) / 1e6 + 1.1
+    seconds = seconds - seconds % 1
+    kept, ttl = replaced_clock and 0 or now + seconds * 1e6 - 50000, format('%d', replaced_clock and seconds + 86400 or seconds)
+  end
+  if k > plain then return steps.save(ttl, kept) end
+  local state = pack('<ddddd', at, a, b, rate, kept)
+  if ttl then call('SET', keys[k], state, 'EX', ttl) else call('SETRANGE', keys[k], '0', state) end
+end
+
+-- Holds the meters of the keys that a later call of the batch charges too.
+local open = {}
+
+-- Judges the charge at position, takes the rest of its call, and then commits it.
+-- Returns whether the call was admitted, and the position of the next.
+local function take(position, admitted)
+  local k, its_shape, op, more, last, cost, detail, after = unpack_from('<HHBBBdd', charges, position)
+  if shape ~= its_shape then use_shape(its_shape) end
+
+  local m, kept, changed, outdated = open[k], nil, false, false
+  if m then
+    at, a, b, free, own, kept, changed, outdated = m[1], m[2], m[3], m[4], m[5], m[6], m[7], m[8]
   else
-    m = { shape = shape, at = 0, a = 0, free = 0, changed = false, key = keys[k] }
-    shape.steps.load(m)
-  end
-  local at = m.at > now and m.at or now
-  shape.steps.advance(m, at, stored_rate)
-  m.at, meters[k] = at, m
-  return m
-end
-
-local function judge(m, mode, cost, detail)
-  local steps = m.shape.steps
-  if mode == CREDIT then return true end
-  if mode == RENEW then return steps.renew(m, cost, detail) end
-  return cost <= m.free and (not steps.queues or steps.queues(m, detail - (m.at - now)))
-end
-
-local function commit(m, mode, cost, detail, fits, admitted)
-  local steps = m.shape.steps
-  if cost > 0 and (mode <= SHADOW and fits and admitted or mode == FORCE) then
-    steps.spend(m, cost < MAX_SPENT and cost or MAX_SPENT, detail)
-    m.changed = true
-  elseif cost > 0 and mode == CREDIT then
-    steps.credit(m, cost, detail)
-    m.changed = true
-  elseif m.outdated and mode ~= CHECK then
-    m.changed = true
-  end
-  if steps.report then
-    replied = replied + 1
-    reply[replied] = pack(REPORT, fits and 1 or 0, m.at, steps.report(m, not fits and cost or nil))
-  end
-end
-
-local position, size, done, verdicts = 1, #charges, 0, nil
-while position <= size and work < MOST_WORK do
-  local k, s, mode, others, cost, detail, after = unpack_from(CHARGE, charges, position)
-  if others == 0 then
-    local m = meters[k] or open(k, shapes[s])
-    commit(m, mode, cost, detail, judge(m, mode, cost, detail), true)
-  else
-    local admitted, _ = true, nil
-    verdicts, after = verdicts or {}, position
-    for i = 0, others do
-      k, s, mode, _, cost, detail, after = unpack_from(CHARGE, charges, after)
-      verdicts[i] = judge(meters[k] or open(k, shapes[s]), mode, cost, detail)
-      admitted = admitted and (verdicts[i] or mode == SHADOW)
-    end
-    for i = 0, others do
-      k, s, mode, _, cost, detail, position = unpack_from(CHARGE, charges, position)
-      commit(meters[k], mode, cost, detail, verdicts[i], admitted)
-    end
-  end
-  position, done = after, done + 1
-end
-
--- Redis is slow to turn a number into an argument, so TTLs are whole seconds, formatted once each.
-local ttls = {}
-for k = 1, #keys do
-  local m = meters[k]
-  local steps = m and m.changed and m.shape.steps
-  if steps and steps.lifetime then
-    local lifetime = steps.lifetime(m)
-    if lifetime > 0 then
-      local seconds = (lifetime + (m.at - now)) / 1e6 + 1.1 + spare_seconds
-      seconds = seconds - seconds % 1
-      local ttl = ttls[seconds]
-      if not ttl then
-        ttl = format('%d', seconds)
-        ttls[seconds] = ttl
-      end
-      if k <= plain then
-        call('SET', keys[k], pack(STATE, m.at, m.a, m.b, m.shape.rate), 'EX', ttl)
-      else
-        steps.save(m, ttl)
-      end
+    local stored_rate = 0
+    if k <= plain then
+      at, a, b, stored_rate, kept = unpack_from('<ddddd', reply[k])
     else
-      call('DEL', keys[k])
+      at = 0
+      kept = steps.load(keys[k]) or 0
     end
+    local latest = at > now and at or now
+    steps.advance(latest, stored_rate)
+    at, outdated = latest, stored_rate ~= rate and stored_rate > 0
+  end
+
+  local fits = cost <= free
+  if op == CREDIT then
+    fits = true
+  elseif op == RENEW then
+    fits = steps.renew(cost, detail)
+    changed = changed or fits
+  elseif fits and steps.queues then
+    fits = steps.queues(detail - (at - now))
+  end
+  if not fits and op ~= SHADOW then admitted = false end
+
+  if more > 0 then
+    local my_at, my_a, my_b, my_free, my_own = at, a, b, free, own
+    admitted, after = take(after, admitted)
+    at, a, b, free, own = my_at, my_a, my_b, my_free, my_own
+    if shape ~= its_shape then use_shape(its_shape) end
+  end
+
+  if cost > 0 and (op <= SHADOW and fits and admitted or op == FORCE) then
+    steps.spend(cost < MAX_SPENT and cost or MAX_SPENT, detail)
+    changed = true
+  elseif cost > 0 and op == CREDIT then
+    steps.credit(cost, detail)
+    changed = true
+  elseif outdated and op ~= CHECK then
+    changed = true
+  end
+  if k > plain then
+    replied = replied + 1
+    reply[replied] = pack('<Bdddddd', fits and 1 or 0, at, steps.report(not fits and cost or nil))
+  end
+
+  if last > 0 then
+    if m then open[k] = nil end
+    if changed then save(k, kept) end
+  elseif m then
+    m[2], m[3], m[4], m[7] = a, b, free, changed
+  else
+    open[k] = { at, a, b, free, own, kept, changed, outdated, shape }
+  end
+  return admitted, after
+end
+
+local position, size, done, _ = 1, #charges, 0, nil
+while position <= size and work < MOST_WORK do
+  done, _, position = done + 1, take(position, true)
+end
+if position <= size then
+  for k, m in pairs(open) do
+    use_shape(m[9])
+    at, a, b, free, own = m[1], m[2], m[3], m[4], m[5]
+    if m[7] then save(k, m[6]) end
   end
 end
 
-return pack('<dH', now, done) .. table.concat(reply)
+return pack('<dH', now, done) .. (replied == 1 and reply[1] or table.concat(reply))

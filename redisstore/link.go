@@ -73,9 +73,11 @@ func (l *lane) probe() error {
 	keys, args := []string{l.store.names[l.tag]}, []string{string(new(batch).appendSettings(nil, window{}, 0)), ""}
 	for range 2 { // the first may have had to connect
 		start := time.Now()
-		if err := l.eval(batchScript, keys, args).Error(); err != nil {
+		answer, err := replyOf(l.eval(batchScript, keys, args))
+		if err != nil {
 			return err
 		}
+		l.clockAhead.Store(answer.now() - l.store.realTicks())
 		if time.Since(start) <= l.store.timeout {
 			l.down.Store(false)
 			return nil
@@ -84,19 +86,22 @@ func (l *lane) probe() error {
 	return errTooSlow
 }
 
-// do runs one command of upkeep beside the lane's batches.
-func (l *lane) do(ctx context.Context, command rueidis.Completed) rueidis.RedisResult {
-	l.talking.Lock()
-	defer l.talking.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, l.store.patience())
+// eval runs a script. Its deadline only frees the connection: no caller waits that long.
+func (k *link) eval(script *rueidis.Lua, keys, args []string) rueidis.RedisResult {
+	ctx, cancel := context.WithTimeout(context.Background(), k.store.patience())
 	defer cancel()
-	return l.client.Do(ctx, command)
+	return script.Exec(ctx, k.client, keys, args)
+}
+
+func (k *link) do(command rueidis.Completed) rueidis.RedisResult {
+	ctx, cancel := context.WithTimeout(context.Background(), k.store.patience())
+	defer cancel()
+	return k.client.Do(ctx, command)
 }
 
 func (k *link) close() {
 	for _, l := range k.lanes {
-		l.down.Store(true)
-		l.trip(errNotRun)
+		l.trip(nil)
 	}
 	k.cancel()
 	if k.store.dial != nil {

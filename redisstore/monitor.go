@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"context"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -91,7 +90,7 @@ func (s *Store) beat(l *lane) error {
 	if count > s.counted.Load() || s.realTicks()-s.recoveredAt.Load() > silentFor.Microseconds() {
 		s.counted.Store(count)
 	}
-	return s.refreshOverrides(context.Background(), l, version)
+	return s.refreshOverrides(l, version)
 }
 
 func (s *Store) noteOutage(cause error) {
@@ -132,7 +131,7 @@ func (s *Store) inspect(l *lane) error {
 	if denied, _ := l.eval(permissionScript, []string{s.names[0]}, commands).AsStrSlice(); len(denied) > 0 {
 		return fmt.Errorf("the user may not run %s on keys that start with %q", strings.Join(denied, ", "), s.prefix)
 	}
-	info, _ := l.do(context.Background(), l.client.B().Info().Section("memory").Build()).ToString()
+	info, _ := l.do(l.client.B().Info().Section("memory").Build()).ToString()
 	if strings.Contains(info, "maxmemory_policy:") && !strings.Contains(info, "maxmemory_policy:noeviction") && !strings.Contains(info, "\nmaxmemory:0\r") {
 		s.log.Warn("Redis may evict keys, which would give clients back what they have spent; set maxmemory-policy to noeviction")
 	}

@@ -67,17 +67,17 @@ func (s *Store) SetOverride(ctx context.Context, o core.Override) error {
 	case !stored:
 		return core.ErrTooManyOverrides
 	}
-	_ = s.refreshOverrides(context.WithoutCancel(ctx), k.lanes[0], version) // it is stored, and the next beat tries again
+	_ = s.refreshOverrides(k.lanes[0], version) // it is stored, and the next beat tries again
 	return nil
 }
 
-func (s *Store) refreshOverrides(ctx context.Context, l *lane, version string) error {
+func (s *Store) refreshOverrides(l *lane, version string) error {
 	s.overrides.refreshing.Lock()
 	defer s.overrides.refreshing.Unlock()
 	if version == s.overrides.version {
 		return nil
 	}
-	fields, err := l.do(ctx, l.client.B().Hgetall().Key(s.names.overrides()).Build()).AsStrMap()
+	fields, err := l.do(l.client.B().Hgetall().Key(s.names.overrides()).Build()).AsStrMap()
 	if err != nil {
 		return err
 	}

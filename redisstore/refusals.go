@@ -88,6 +88,8 @@ func (f *refusals) learn(b *batch, now int64, trip roundTrip) {
 		switch {
 		case known == nil && !a.refused:
 			continue
+		case known != nil && known.now > now && trip.sent < trip.received && known.trip.received > trip.sent:
+			continue // the other batch that was out ran later
 		case a.def == forget || a.outdated:
 			f.put(&a.id, nil)
 			continue

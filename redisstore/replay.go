@@ -3,6 +3,8 @@ package redisstore
 import (
 	"encoding/binary"
 
+	"github.com/redis/rueidis"
+
 	"github.com/flyball/flyball/internal/algo"
 	"github.com/flyball/flyball/internal/core"
 )
@@ -20,6 +22,14 @@ type sighting struct {
 
 // A reply is what the script returned.
 type reply []byte
+
+func replyOf(result rueidis.RedisResult) (reply, error) {
+	answer, err := result.AsBytes()
+	if err == nil && len(answer) < replyHeaderSize {
+		err = errGarbled
+	}
+	return answer, err
+}
 
 func (r reply) now() int64 { return numberAt(r, 0) }
 func (r reply) done() int  { return int(binary.LittleEndian.Uint16(r[8:])) }

@@ -78,3 +78,13 @@ func (r *request) finish(err error) {
 
 // isUpkeep reports whether r follows from a call that was already admitted, so that no backlog may turn it away.
 func (r *request) isUpkeep() bool { return r.call.Corrects.At != 0 || r.items[0].op == opRenew }
+
+// refunds returns 1 if r may lower what a key has spent of a rate limit, and otherwise 0.
+func (r *request) refunds() int {
+	for i := range r.items {
+		if it := &r.items[i]; it.op == op(core.Credit) && it.def.Kind != core.Concurrent {
+			return 1
+		}
+	}
+	return 0
+}

@@ -8,7 +8,6 @@ package redisstore
 
 import (
 	"cmp"
-	"context"
 	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
@@ -166,7 +165,7 @@ func (s *Store) Close() error {
 		s.sendPostponed()
 		if k := s.link.Swap(nil); k != nil {
 			if first := k.lanes[0]; !first.down.Load() { // failing this, the others stop counting us in a few seconds
-				first.do(context.Background(), k.client.B().Zrem().Key(s.names.instances()).Member(s.name).Build())
+				first.do(k.client.B().Zrem().Key(s.names.instances()).Member(s.name).Build())
 			}
 			k.close()
 		}

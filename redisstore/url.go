@@ -89,6 +89,7 @@ func configureTLS(config *tls.Config, query url.Values) error {
 // dialer returns a function that connects one client as the store needs it: one connection a server, and no retries.
 func dialer(option rueidis.ClientOption, patience time.Duration) func() (rueidis.Client, error) {
 	option.DisableCache, option.DisableRetry, option.PipelineMultiplex = true, true, -1
+	option.DisableAutoPipelining = true
 	option.ReadBufferEachConn, option.WriteBufferEachConn, option.RingScaleEachConn = 64<<10, 64<<10, 8
 	option.Dialer.Timeout, option.Sentinel.Dialer.Timeout, option.ConnWriteTimeout = patience, patience, 2*patience
 	option.ClusterOption.ShardsRefreshInterval, option.Sentinel.TopologyRefreshInterval = time.Second, time.Second

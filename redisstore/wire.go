@@ -15,10 +15,11 @@ import (
 // The script takes the names of its keys, the plain ones first, and two packed, little-endian arguments.
 // Every number is a double unless a size is given. A key is plain if its state is one algo.State.
 //
-//	settings  now (0 for Redis's clock), earliest, deadline, lease, plain keys (2); then for each shape:
+//	settings  now (0 for Redis's clock), earliest, deadline, plain keys (2); then for each shape:
 //	          kind (1), rate, capacity, period, the ends of two calendar windows
-//	charges   for each: key (2), shape (2), op (1), other charges of its call (1), cost, detail
-//	reply     now, calls done (2); each plain key's at, a, b and rate before the batch; then for each charge
+//	charges   for each, last of a call first: key (2), the position of its shape (2), op (1), how many
+//	          more its call has (1), whether it is the last to its key (1), cost, detail
+//	reply     now, calls done (2); each plain key's stored state before the batch; then for each charge
 //	          to another key, as it left that: fits (1), at, spent, two log entries
 //
 // It does no call outside earliest and deadline, and stops early rather than hold Redis for long.
@@ -30,9 +31,11 @@ var batchSource string
 var batchScript = rueidis.NewLuaScript("#!lua\n" + algo.Lua() + batchSource)
 
 const (
-	replyHeaderSize = 10
-	stateSize       = 32
-	reportSize      = 49
+	settingsHeaderSize = 26
+	shapeSize          = 41
+	replyHeaderSize    = 10
+	stateSize          = 40
+	reportSize         = 49
 
 	kindClosed = 0 // a limit of 0, which keeps no state
 	kindForget = 255
@@ -54,6 +57,7 @@ type account struct {
 	plain bool
 	key   uint16 // its index in KEYS, from 1
 	shape uint16
+	left  uint16 // its charges that are yet to be encoded
 
 	sighting
 }
@@ -173,32 +177,42 @@ func (b *batch) appendSettings(out []byte, when window, lease time.Duration) []b
 	if when.replaced {
 		now, lease = when.earliest, 0
 	}
-	out = appendNumbers(out, now, when.earliest, when.deadline, lease.Microseconds())
+	out = appendNumbers(out, now, when.earliest, when.deadline)
 	out = binary.LittleEndian.AppendUint16(out, uint16(b.plain))
 	for _, def := range b.shapes {
-		kind, firstEnd, secondEnd := byte(def.Kind), int64(0), int64(0)
+		kind, period, firstEnd, secondEnd := byte(def.Kind), def.Period, int64(0), int64(0)
 		switch {
 		case def == forget:
 			kind = kindForget
 		case def.Rate == 0:
 			kind = kindClosed
+		case def.Kind == core.Concurrent:
+			period = lease.Microseconds()
 		case def.Calendar != nil:
 			if _, firstEnd = def.Calendar.Window(when.earliest); firstEnd <= when.deadline {
 				_, secondEnd = def.Calendar.Window(firstEnd)
 			}
 		}
-		out = appendNumbers(append(out, kind), def.Rate, def.Capacity, def.Period, firstEnd, secondEnd)
+		out = appendNumbers(append(out, kind), def.Rate, def.Capacity, period, firstEnd, secondEnd)
 	}
 	return out
 }
 
 func (b *batch) appendCharges(out []byte) []byte {
 	ofItems := b.ofItems
+	for _, index := range ofItems {
+		b.accounts[index].left++
+	}
 	for _, r := range b.requests {
-		for i := range r.items {
+		for i := len(r.items) - 1; i >= 0; i-- {
 			it, a := &r.items[i], &b.accounts[ofItems[i]]
-			out = binary.LittleEndian.AppendUint32(out, uint32(a.key)|uint32(a.shape)<<16)
-			out = append(out, byte(it.op), byte(len(r.items)-1))
+			out = binary.LittleEndian.AppendUint16(out, a.key)
+			out = binary.LittleEndian.AppendUint16(out, settingsHeaderSize+(a.shape-1)*shapeSize+1)
+			last := byte(0)
+			if a.left--; a.left == 0 {
+				last = 1
+			}
+			out = append(out, byte(it.op), byte(i), last)
 			out = appendNumbers(out, min(it.charge.Cost(), algo.MaxSpent+1), detailOf(r, it))
 		}
 		ofItems = ofItems[len(r.items):]

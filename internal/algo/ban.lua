@@ -1,15 +1,15 @@
 return {
-  advance = function(m, now)
-    m.free = now < m.b and -1 or 1 / 0
+  advance = function(now)
+    free = now < b and -1 or 1 / 0
   end,
 
-  spend = function(m, length)
-    if m.at >= m.b then m.b, m.free = m.at + length, -1 end
+  spend = function(length)
+    if at >= b then b, free = at + length, -1 end
   end,
 
   credit = function() end,
 
-  lifetime = function(m)
-    return m.b - m.at
+  lifetime = function()
+    return b - at
   end,
 }

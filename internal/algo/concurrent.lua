@@ -1,5 +1,6 @@
 -- The places lie in a sorted set of leases, each scored by its end. The member "total" has minus
--- their sum as its score, which keeps it apart. The detail is the number of the lease, or 0.
+-- their sum as its score, which keeps it apart. The period is the length of a lease, or 0 if
+-- leases never end. The detail is the number of the lease, or 0.
 
 local LEASE, MOST_DROPPED = '<dd', 500
 
@@ -11,68 +12,73 @@ local function cost_of(name)
   return (unpack_from('<d', name, 9))
 end
 
-local function end_of_lease(m)
-  return m.shape.lease > 0 and format('%d', m.at + m.shape.lease) or '+inf'
+local function end_of_lease()
+  return period > 0 and format('%d', at + period) or '+inf'
 end
 
-local function take_back_newest(m, cost)
-  while cost > 0 and m.a > 0 do
-    local newest = call('ZPOPMAX', m.key)
+local function keep_total()
+  if a > 0 then call('ZADD', own, format('%d', -a), 'total') else call('DEL', own) end
+end
+
+local function take_back_newest(cost)
+  while cost > 0 and a > 0 do
+    local newest = call('ZPOPMAX', own)
     local lease, held = unpack_from(LEASE, newest[1])
-    if held > cost then call('ZADD', m.key, newest[2], name_of(lease, held - cost)) end
-    add_to_count(m, -math.min(held, cost))
+    if held > cost then call('ZADD', own, newest[2], name_of(lease, held - cost)) end
+    add_to_count(-math.min(held, cost))
     cost, work = cost - held, work + 3
   end
 end
 
 return {
-  load = function(m)
-    m.a, work = 0 - (call('ZSCORE', m.key, 'total') or 0), work + 6
+  load = function(key)
+    own, a, work = key, 0 - (call('ZSCORE', key, 'total') or 0), work + 6
   end,
 
-  advance = function(m, now)
-    m.free = m.shape.capacity - m.a
-    if m.a == 0 then return end
-    local ended = call('ZRANGEBYSCORE', m.key, '0', format('%d', now), 'LIMIT', '0', format('%d', MOST_DROPPED))
+  advance = function(now)
+    free = capacity - a
+    if a == 0 then return end
+    local ended = call('ZRANGEBYSCORE', own, '0', format('%d', now), 'LIMIT', '0', format('%d', MOST_DROPPED))
     if #ended == 0 then return end
-    call('ZREM', m.key, unpack(ended))
-    for _, name in ipairs(ended) do add_to_count(m, -cost_of(name)) end
-    m.changed, work = true, work + 2 * #ended
+    call('ZREM', own, unpack(ended))
+    for _, name in ipairs(ended) do add_to_count(-cost_of(name)) end
+    keep_total()
+    work = work + 2 * #ended
   end,
 
-  spend = function(m, cost, lease)
-    call('ZADD', m.key, end_of_lease(m), name_of(lease, cost))
-    add_to_count(m, cost)
+  spend = function(cost, lease)
+    call('ZADD', own, end_of_lease(), name_of(lease, cost))
+    add_to_count(cost)
     work = work + 3
   end,
 
-  credit = function(m, cost, lease)
+  credit = function(cost, lease)
     if lease == 0 then
-      take_back_newest(m, cost)
-    elseif call('ZREM', m.key, name_of(lease, cost)) == 1 then
-      add_to_count(m, -cost)
+      take_back_newest(cost)
+    elseif call('ZREM', own, name_of(lease, cost)) == 1 then
+      add_to_count(-cost)
     end
   end,
 
   -- Reports whether the lease was still held.
-  renew = function(m, cost, lease)
+  renew = function(cost, lease)
     local name = name_of(lease, cost)
-    if not call('ZSCORE', m.key, name) then return false end
-    call('ZADD', m.key, end_of_lease(m), name)
-    m.changed, work = true, work + 4
+    if not call('ZSCORE', own, name) then return false end
+    call('ZADD', own, end_of_lease(), name)
+    work = work + 4
     return true
   end,
 
-  lifetime = function(m)
-    return m.a > 0 and m.shape.lease + 1 or 0
+  lifetime = function()
+    return a > 0 and period + 1 or 0
   end,
 
-  save = function(m, ttl)
-    call('ZADD', m.key, format('%d', -m.a), 'total')
-    call('EXPIRE', m.key, ttl)
+  save = function(ttl)
+    keep_total()
+    call('EXPIRE', own, ttl)
   end,
 
-  report = function(m)
-    return m.a, 0, 0, 0, 0
+  report = function()
+    return a, 0, 0, 0, 0
   end,
 }

@@ -1,17 +1,15 @@
 -- The detail of a credit is when its cost was charged, or 0.
 
-local function advance(m, now)
-  local period = m.shape.period
+local function advance(now)
   local elapsed = now % period
-  if m.at < now - elapsed then
-    m.a, m.b = 0, m.at < now - elapsed - period and 0 or m.a
+  if at < now - elapsed then
+    a, b = 0, at < now - elapsed - period and 0 or a
   end
-  local free = m.shape.capacity - m.a
-  if m.b > 0 then
-    local carried, part = mul_div(m.b, period - elapsed, period)
+  free = capacity - a
+  if b > 0 then
+    local carried, part = mul_div(b, period - elapsed, period)
     free = free - carried - (part > 0 and 1 or 0)
   end
-  m.free = free
 end
 
 return {
@@ -19,19 +17,18 @@ return {
 
   spend = add_to_count,
 
-  credit = function(m, cost, charged_at)
-    local start = m.at - m.at % m.shape.period
+  credit = function(cost, charged_at)
+    local start = at - at % period
     if charged_at == 0 or charged_at >= start then
-      m.a = math.max(m.a - cost, 0)
-    elseif charged_at >= start - m.shape.period then
-      m.b = math.max(m.b - cost, 0)
+      a = math.max(a - cost, 0)
+    elseif charged_at >= start - period then
+      b = math.max(b - cost, 0)
     end
-    advance(m, m.at)
+    advance(at)
   end,
 
-  lifetime = function(m)
-    local period = m.shape.period
-    local left = period - m.at % period
-    return m.a > 0 and left + period or m.b > 0 and left or 0
+  lifetime = function()
+    local left = period - at % period
+    return a > 0 and left + period or b > 0 and left or 0
   end,
 }

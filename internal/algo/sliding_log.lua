@@ -1,155 +1,159 @@
 -- A log is one string: a header, then entries of a time and a running total, which wraps. It is read
 -- a page at a time, so a long log costs little more than a short one. Entries count from 0:
 --
---   m.first, m.count    the first live entry, and the one after the last
---   m.base, m.total     the running total before the first live entry, and after the last
---   m.newest            the time of the last entry
---   m.clean, m.tail     the entries before m.clean are as Redis has them; m.tail holds the rest
---   m.page              what was read last; entry m.page_from lies at its byte m.page_skip
+--   own.first, own.count   the first live entry, and the one after the last
+--   own.base, own.total    the running total before the first live entry, and after the last
+--   own.newest             the time of the last entry
+--   own.clean, own.tail    the entries before own.clean are as Redis has them; own.tail holds the rest
+--   own.page               what was read last; entry own.page_from lies at its byte own.page_skip
 --
 -- The detail of a credit is when its cost was charged, or 0.
 
-local HEADER, HEADER_SIZE, ENTRY, ENTRY_SIZE = '<dddd', 32, '<dd', 16
+local HEADER, HEADER_SIZE, ENTRY, ENTRY_SIZE = '<ddddddd', 56, '<dd', 16
 local PAGE, WRAP, EXACT_ENTRIES, MERGE_SLICES = 16, 2^52, 10000, 1000
-local FIRST_PAGE_END = '287' -- the last byte of the header and PAGE entries
+local FIRST_PAGE_END = '311' -- the last byte of the header and PAGE entries
 local sub = string.sub
 
-local function read(m, from, to)
+local function read(from, to)
   work = work + 2 + (to - from) / 20
-  return call('GETRANGE', m.key, format('%d', HEADER_SIZE + from * ENTRY_SIZE), format('%d', HEADER_SIZE + to * ENTRY_SIZE - 1))
+  return call('GETRANGE', own.key, format('%d', HEADER_SIZE + from * ENTRY_SIZE), format('%d', HEADER_SIZE + to * ENTRY_SIZE - 1))
 end
 
-local function entry(m, i)
-  if i >= m.clean then return unpack_from(ENTRY, m.tail, (i - m.clean) * ENTRY_SIZE + 1) end
-  if i < m.page_from or i >= m.page_from + PAGE then
-    m.page, m.page_from, m.page_skip = read(m, i, i + PAGE), i, 0
+local function entry(i)
+  if i >= own.clean then return unpack_from(ENTRY, own.tail, (i - own.clean) * ENTRY_SIZE + 1) end
+  if i < own.page_from or i >= own.page_from + PAGE then
+    own.page, own.page_from, own.page_skip = read(i, i + PAGE), i, 0
   end
-  return unpack_from(ENTRY, m.page, m.page_skip + (i - m.page_from) * ENTRY_SIZE + 1)
+  return unpack_from(ENTRY, own.page, own.page_skip + (i - own.page_from) * ENTRY_SIZE + 1)
 end
 
 -- Returns the bytes of the entries from i on.
-local function entries_from(m, i)
-  local clean, page_from, skip = m.clean, m.page_from, m.page_skip
-  if i >= clean then return sub(m.tail, (i - clean) * ENTRY_SIZE + 1) end
-  if i < page_from or clean > page_from + PAGE then return read(m, i, clean) .. m.tail end
-  return sub(m.page, skip + (i - page_from) * ENTRY_SIZE + 1, skip + (clean - page_from) * ENTRY_SIZE) .. m.tail
+local function entries_from(i)
+  local clean, page_from, skip = own.clean, own.page_from, own.page_skip
+  if i >= clean then return sub(own.tail, (i - clean) * ENTRY_SIZE + 1) end
+  if i < page_from or clean > page_from + PAGE then return read(i, clean) .. own.tail end
+  return sub(own.page, skip + (i - page_from) * ENTRY_SIZE + 1, skip + (clean - page_from) * ENTRY_SIZE) .. own.tail
 end
 
-local function total_before(m, i)
-  if i == m.first then return m.base end
-  local _, total = entry(m, i - 1)
+local function total_before(i)
+  if i == own.first then return own.base end
+  local _, total = entry(i - 1)
   return total
 end
 
 -- Returns the first live entry that is later than after, and by which amount has been spent; it is most often near the start.
-local function search(m, after, amount)
-  local low, high, stride = m.first, m.count, 1
+local function search(after, amount)
+  local low, high, stride = own.first, own.count, 1
   while low < high do
     local i = low + stride - 1
     if 2 * stride > high - low then i = (low + high - (low + high) % 2) / 2 end
-    local at, total = entry(m, i)
-    if at > after and (total - m.base) % WRAP >= amount then high = i else low, stride = i + 1, stride * 4 end
+    local time, total = entry(i)
+    if time > after and (total - own.base) % WRAP >= amount then high = i else low, stride = i + 1, stride * 4 end
   end
   return low
 end
 
 -- Puts bytes in place of the entries from i on.
-local function replace(m, i, bytes)
-  if i <= m.clean then
-    m.clean, m.tail = i, bytes
+local function replace(i, bytes)
+  if i <= own.clean then
+    own.clean, own.tail = i, bytes
   else
-    m.tail = sub(m.tail, 1, (i - m.clean) * ENTRY_SIZE) .. bytes
+    own.tail = sub(own.tail, 1, (i - own.clean) * ENTRY_SIZE) .. bytes
   end
-  m.count = i + #bytes / ENTRY_SIZE
+  own.count = i + #bytes / ENTRY_SIZE
 end
 
-local function measure(m)
-  m.newest, m.total = 0, m.base
-  if m.count > m.first then m.newest, m.total = entry(m, m.count - 1) end
+local function credit_newest(cost)
+  local keep = a - cost
+  if keep <= 0 then return replace(own.first, '') end
+  local last = search(0, keep)
+  replace(last, pack(ENTRY, entry(last), (own.base + keep) % WRAP))
 end
 
-local function credit_newest(m, cost)
-  local keep = m.a - cost
-  if keep <= 0 then return replace(m, m.first, '') end
-  local last = search(m, 0, keep)
-  replace(m, last, pack(ENTRY, entry(m, last), (m.base + keep) % WRAP))
-end
-
-local function credit_from(m, first, cost)
-  local before, bytes, kept = total_before(m, first), entries_from(m, first), {}
+local function credit_from(first, cost)
+  local before, bytes, kept = total_before(first), entries_from(first), {}
   for position = 1, #bytes, ENTRY_SIZE do
-    local at, total = unpack_from(ENTRY, bytes, position)
-    if (total - before) % WRAP > cost then kept[#kept + 1] = pack(ENTRY, at, (total - cost) % WRAP) end
+    local time, total = unpack_from(ENTRY, bytes, position)
+    if (total - before) % WRAP > cost then kept[#kept + 1] = pack(ENTRY, time, (total - cost) % WRAP) end
   end
-  replace(m, first, table.concat(kept))
+  replace(first, table.concat(kept))
   work = work + #bytes / ENTRY_SIZE / 2
 end
 
-local function recount(m)
-  m.a = (m.total - m.base) % WRAP
-  m.free = m.shape.capacity - m.a
+local function recount()
+  a = (own.total - own.base) % WRAP
+  free = capacity - a
 end
 
 -- Returns the entry whose expiry frees amount, with its total counted from the first live one.
-local function freeing(m, amount)
-  if amount <= 0 or amount > m.a then return 0, 0 end
-  local at, total = entry(m, amount == 1 and m.first or search(m, 0, amount))
-  return at, (total - m.base) % WRAP
+local function freeing(amount)
+  if amount <= 0 or amount > a then return 0, 0 end
+  local time, total = entry(amount == 1 and own.first or search(0, amount))
+  return time, (total - own.base) % WRAP
 end
 
 return {
-  load = function(m)
-    local page, first, count, base = call('GETRANGE', m.key, '0', FIRST_PAGE_END), 0, 0, 0
-    if page ~= '' then m.at, first, count, base = unpack_from(HEADER, page) end
-    m.first, m.count, m.base, m.clean, m.tail = first, count, base, count, ''
-    m.page, m.page_from, m.page_skip, work = page, 0, HEADER_SIZE, work + 6
+  load = function(key)
+    local page, first, count, base, total, newest, kept = call('GETRANGE', key, '0', FIRST_PAGE_END), 0, 0, 0, 0, 0, 0
+    if page ~= '' then at, first, count, base, total, newest, kept = unpack_from(HEADER, page) end
+    own, work = {
+      key = key, first = first, count = count, base = base, total = total, newest = newest,
+      clean = count, tail = '', page = page, page_from = 0, page_skip = HEADER_SIZE,
+    }, work + 5
+    return kept
   end,
 
-  advance = function(m, now)
-    local first = search(m, now - m.shape.period, 0)
-    m.base, m.first = total_before(m, first), first
-    measure(m)
-    recount(m)
+  advance = function(now)
+    local cutoff = now - period
+    if own.newest <= cutoff then
+      own.base, own.first = own.total, own.count
+    elseif entry(own.first) <= cutoff then
+      local first = search(cutoff, 0)
+      own.base, own.first = total_before(first), first
+    end
+    recount()
   end,
 
-  spend = function(m, cost)
-    if cost > MAX_SPENT - m.a then cost = MAX_SPENT - m.a end
+  spend = function(cost)
+    if cost > MAX_SPENT - a then cost = MAX_SPENT - a end
     if cost == 0 then return end
-    local at, i = m.at, m.count
-    if m.newest == at or i - m.first >= EXACT_ENTRIES and m.newest >= at - at % math.ceil(m.shape.period / MERGE_SLICES) then
+    local i = own.count
+    if own.newest == at or i - own.first >= EXACT_ENTRIES and own.newest >= at - at % math.ceil(period / MERGE_SLICES) then
       i = i - 1
     end
-    m.newest, m.total, m.a, m.free = at, (m.total + cost) % WRAP, m.a + cost, m.free - cost
-    replace(m, i, pack(ENTRY, at, m.total))
+    own.newest, own.total, a, free = at, (own.total + cost) % WRAP, a + cost, free - cost
+    replace(i, pack(ENTRY, at, own.total))
   end,
 
-  credit = function(m, cost, charged_at)
+  credit = function(cost, charged_at)
     if charged_at == 0 then
-      credit_newest(m, cost)
-    elseif charged_at > m.at - m.shape.period then
-      credit_from(m, search(m, charged_at - 1, 0), cost)
+      credit_newest(cost)
+    elseif charged_at > at - period then
+      credit_from(search(charged_at - 1, 0), cost)
     end
-    measure(m)
-    recount(m)
+    own.newest, own.total = 0, own.base
+    if own.count > own.first then own.newest, own.total = entry(own.count - 1) end
+    recount()
   end,
 
-  lifetime = function(m)
-    return m.a > 0 and m.newest + m.shape.period - m.at or 0
+  lifetime = function()
+    return a > 0 and own.newest + period - at or 0
   end,
 
-  save = function(m, ttl)
-    local first, count = m.first, m.count
-    if count <= PAGE or 2 * first >= count then
-      call('SET', m.key, pack(HEADER, m.at, 0, count - first, m.base) .. entries_from(m, first), 'EX', ttl)
+  save = function(ttl, kept)
+    local first, count = own.first, own.count
+    if 2 * first >= count or count <= PAGE then
+      local log = pack(HEADER, at, 0, count - first, own.base, own.total, own.newest, kept) .. entries_from(first)
+      if ttl then call('SET', own.key, log, 'EX', ttl) else call('SET', own.key, log, 'KEEPTTL') end
     else
-      call('SETRANGE', m.key, format('%d', HEADER_SIZE + m.clean * ENTRY_SIZE), m.tail)
-      call('SETRANGE', m.key, '0', pack(HEADER, m.at, first, count, m.base))
-      call('EXPIRE', m.key, ttl)
+      call('SETRANGE', own.key, format('%d', HEADER_SIZE + own.clean * ENTRY_SIZE), own.tail)
+      call('SETRANGE', own.key, '0', pack(HEADER, at, first, count, own.base, own.total, own.newest, kept))
+      if ttl then call('EXPIRE', own.key, ttl) end
     end
   end,
 
-  report = function(m, cost)
-    local at, total = freeing(m, m.free < 0 and 1 - m.free or 1)
-    return m.a, at, total, freeing(m, cost and cost - m.free or 0)
+  report = function(cost)
+    local time, total = freeing(free < 0 and 1 - free or 1)
+    return a, time, total, freeing(cost and cost - free or 0)
   end,
 }

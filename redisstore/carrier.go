@@ -1,0 +1,166 @@
+package redisstore
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// clockSlack is how far, in microseconds, Redis's clock may be behind our estimate of it.
+const clockSlack = 60_000_000
+
+var (
+	errNoAnswer = errors.New("no answer within the timeout")
+	errLate     = errors.New("calls keep arriving after their deadline")
+	errGarbled  = errors.New("the script's reply makes no sense")
+)
+
+// A carrier takes one batch at a time to Redis and back. Its lane's mutex guards the fields after batch.
+type carrier struct {
+	*lane
+	batch batch
+
+	out      []*request // the calls that wait for this batch's reply
+	dueAt    int64      // when the watchdog gives up on it, in real ticks
+	putOff   int        // how often the watchdog has moved that
+	watchdog *time.Timer
+}
+
+func newCarrier(l *lane) *carrier {
+	c := &carrier{lane: l}
+	c.watchdog = time.AfterFunc(time.Hour, c.checkOverdue)
+	c.watchdog.Stop()
+	go func() {
+		for {
+			select {
+			case <-l.wake:
+				c.carryAll()
+			case <-l.ctx.Done():
+				return
+			}
+		}
+	}()
+	return c
+}
+
+func (c *carrier) carryAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.isReady() {
+		c.busy++
+		c.carry()
+		c.busy--
+	}
+}
+
+// carry sends one batch, and finishes the calls that the script did. It holds the lane's mutex but for the slow parts.
+func (c *carrier) carry() {
+	s, b := c.store, &c.batch
+	waiting := c.waiting
+	if c.singly > 0 {
+		waiting, c.singly = waiting[:1], c.singly-1
+	}
+	b.fill(waiting)
+	trip := roundTrip{sent: s.realTicks()}
+	when := c.window(trip.sent)
+	keys, args := b.encode(&s.names, when, s.lease)
+	c.waiting, c.lastSize = slices.Delete(c.waiting, 0, len(b.requests)), len(b.requests)
+	c.out, c.dueAt, c.putOff = b.requests, trip.sent+s.timeout.Microseconds(), 0
+	c.watchdog.Reset(s.timeout)
+
+	c.mu.Unlock()
+	answer, err := replyOf(c.eval(batchScript, keys, args))
+	trip.received = s.realTicks()
+	c.mu.Lock()
+
+	c.watchdog.Stop()
+	switch {
+	case c.out == nil: // its callers were answered without it
+		return
+	case err != nil:
+		c.recover(err)
+		return
+	}
+	done := b.requests[:answer.done()]
+	c.out, c.tripTime = nil, trip.received-trip.sent
+	c.clockAhead.Store(answer.now() - trip.received)
+	c.putBack(b.requests[len(done):])
+	if len(done) == 0 { // it wrote nothing, and has told us Redis's time
+		if c.late++; c.late > 3 {
+			c.tripLocked(errLate)
+		}
+		return
+	}
+	c.late = 0
+
+	c.mu.Unlock()
+	s.roundTrips.observe(uint64(trip.received - trip.sent))
+	if s.batchSizes.observe(uint64(len(done))); when.replaced {
+		trip = roundTrip{answer.now(), answer.now()}
+	}
+	b.replay(answer)
+	s.refusals.learn(b, answer.now(), trip)
+	refunds := 0
+	for _, r := range done {
+		refunds += r.refunds()
+		r.finish(nil)
+	}
+	c.mu.Lock()
+	c.refunds -= refunds
+}
+
+// recover deals with a batch that failed. It is sent again only if Redis says that it did not run.
+func (c *carrier) recover(err error) {
+	answer, answered := rueidis.IsRedisErr(err)
+	if !answered || isScriptError(answer) {
+		c.tripLocked(err)
+		return
+	}
+	out := c.out
+	switch c.out = nil; {
+	case !answer.IsTryAgain():
+		c.putBack(out)
+		c.tripLocked(err)
+	case len(out) > 1: // the slot is moving, and has keys on two nodes; a call to one key can always run
+		c.putBack(out)
+		c.singly += len(out)
+	default:
+		c.fail(out, errNotRun)
+	}
+}
+
+func (c *carrier) window(ticks int64) window {
+	if c.store.custom() == nil {
+		now := ticks + c.clockAhead.Load()
+		return window{earliest: now - clockSlack, deadline: now + c.store.timeout.Microseconds()}
+	}
+	// Every call of the batch is under way at the time that the last of them read.
+	now := c.batch.requests[0].ticks
+	for _, r := range c.batch.requests {
+		now = max(now, r.ticks)
+	}
+	return window{now, now, true}
+}
+
+// checkOverdue opens the breaker on a batch that has had no answer. If this process was itself held
+// up, the answer may lie unread, so it waits that much longer: our own load is no outage.
+func (c *carrier) checkOverdue() {
+	time.Sleep(time.Millisecond)
+	runtime.Gosched()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	timeout, now := c.store.timeout.Microseconds(), c.store.realTicks()
+	switch heldUp := now - c.dueAt; {
+	case c.out == nil || heldUp < 0:
+	case heldUp > max(timeout/10, 5000) && c.putOff < 3:
+		grace := min(heldUp, timeout)
+		c.dueAt, c.putOff = now+grace, c.putOff+1
+		c.watchdog.Reset(time.Duration(grace) * time.Microsecond)
+	default:
+		c.tripLocked(errNoAnswer)
+	}
+}
