@@ -1,0 +1,72 @@
+package redisstore
+
+import (
+	"context"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/testenv"
+	"github.com/flyball/flyball/internal/testenv/redistest"
+)
+
+// keyUnder returns a client key with that tag.
+func keyUnder(tag uint8) string {
+	for i := 0; ; i++ {
+		if key := strconv.Itoa(i); tagOf(key) == tag {
+			return key
+		}
+	}
+}
+
+func TestCluster(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, "--cluster-require-full-coverage", "no")
+	user, address, all := flyball.SlidingLog("user", 2, year), flyball.SlidingLog("address", 5, year), flyball.SlidingLog("all", 7, year)
+
+	t.Run("braces choose no slot", func(t *testing.T) {
+		in := join(t, cluster.URL, Options{Prefix: t.Name()})
+		for _, name := range []string{"{}", "a}b{c"} {
+			want(t, "admitted of "+name, in.admits(5, all.For(""), user.For(name), address.For("192.0.2.1")), 2)
+		}
+		want(t, "left for the address", in.remaining(address.For("192.0.2.1")), 1)
+		want(t, "left for all", in.remaining(all.For("")), 3)
+	})
+
+	t.Run("a refusal gives back what was paid", func(t *testing.T) {
+		in := join(t, cluster.URL, Options{Prefix: t.Name()})
+		busy, key := flyball.Concurrent("busy", 1), keyUnder(tagOf("")+1)
+		in.allow(all.For("").Times(7))
+		results := make([]flyball.Result, 3)
+		d, err := in.Decide(context.Background(), 0, []flyball.Charge{user.For(key), busy.For(key), all.For("")}, results)
+		must(t, err)
+		want(t, "the limit that binds", d.Limit.Name(), "all")
+		want(t, "the user's result", results[0], flyball.Result{Fits: true, Remaining: 2})
+		want(t, "left for the user", in.remaining(user.For(key)), 2)
+		want(t, "places left", in.remaining(busy.For(key)), 1)
+	})
+
+	t.Run("the tags share the nodes evenly", func(t *testing.T) {
+		in := join(t, cluster.URL, Options{Prefix: "even:"})
+		for tag := range uint8(len(tags)) {
+			in.allow(user.For(keyUnder(tag)))
+		}
+		for _, node := range cluster.Nodes {
+			want(t, "keys on a node", len(node.Keys("even:v1:{??}??????????????????????")), len(tags)/3)
+		}
+	})
+
+	t.Run("a frozen node degrades only its own keys", func(t *testing.T) {
+		in := join(t, cluster.URL, Options{Prefix: t.Name(), Timeout: time.Second})
+		in.awaitDegraded(false)
+		near, far := user.For(keyUnder(1)), user.For(keyUnder(uint8(len(tags)-1)))
+		cluster.Nodes[2].Freeze()
+		testenv.Eventually(t, "the node's keys to degrade", func() bool { return in.allow(far.Times(0)).Degraded })
+		want(t, "left on another node", in.remaining(near), 2)
+		want(t, "a call to both is degraded", in.allow(near, far).Degraded, true)
+		want(t, "left there after it", in.remaining(near), 2)
+		cluster.Nodes[2].Thaw()
+		want(t, "left on the node", in.remaining(far), 2)
+	})
+}

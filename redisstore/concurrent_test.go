@@ -1,0 +1,219 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/core"
+	"github.com/flyball/flyball/internal/testenv"
+	"github.com/flyball/flyball/internal/testenv/redistest"
+)
+
+func TestHistoriesAreLinearizable(t *testing.T) {
+	t.Parallel()
+	const callers, calls, capacity = 6, 40, 120
+	type amounts [3]int64 // under each limit; a cost of 0 leaves the limit out
+	type outcome struct {
+		allowed bool
+		left    amounts
+	}
+	limits := []flyball.Limit{flyball.TokenBucket("a", 2, year, capacity), flyball.SlidingLog("b", capacity, year), flyball.SlidingCounter("c", capacity, year)}
+	model := porcupine.Model{
+		Init: func() any { return amounts{capacity, capacity, capacity} },
+		Step: func(state, input, output any) (bool, any) {
+			left, costs, seen := state.(amounts), input.(amounts), outcome{allowed: true}
+			for i, cost := range costs {
+				if left[i] -= cost; left[i] < 0 {
+					return !output.(outcome).allowed, state
+				} else if cost > 0 {
+					seen.left[i] = left[i]
+				}
+			}
+			return output == seen, left
+		},
+	}
+
+	url := redistest.Start(t).URL
+	fleet := []*instance{join(t, url, Options{}), join(t, url, Options{})}
+	for round := range uint64(5) {
+		var order atomic.Int64
+		var running sync.WaitGroup
+		histories := make([][]porcupine.Operation, callers)
+		for caller := range callers {
+			running.Go(func() {
+				random := rand.New(rand.NewPCG(round, uint64(caller)))
+				for range calls {
+					var costs amounts
+					var charges []flyball.Charge
+					indexes := random.Perm(len(limits))[:1+random.IntN(len(limits))]
+					for _, i := range indexes {
+						costs[i] = 1 + random.Int64N(2)
+						charges = append(charges, limits[i].For(strconv.FormatUint(round, 10)).Times(costs[i]))
+					}
+					results, start := make([]flyball.Result, len(charges)), order.Add(1)
+					d, err := fleet[caller%2].Decide(context.Background(), 0, charges, results)
+					if err != nil {
+						t.Error(err)
+					}
+					seen := outcome{allowed: d.Allowed}
+					for j, i := range indexes {
+						seen.left[i] = results[j].Remaining
+					}
+					histories[caller] = append(histories[caller], porcupine.Operation{ClientId: caller, Input: costs, Call: start, Output: seen, Return: order.Add(1)})
+				}
+			})
+		}
+		running.Wait()
+		history := slices.Concat(histories...)
+		want(t, "some were refused", slices.ContainsFunc(history, func(o porcupine.Operation) bool { return !o.Output.(outcome).allowed }), true)
+		want(t, "linearizable", porcupine.CheckOperations(model, history), true)
+	}
+}
+
+func TestFleetAdmitsExactlyTheLimit(t *testing.T) {
+	eachTopology(t, func(t *testing.T, url string) {
+		fleet := []*instance{join(t, url, Options{}), join(t, url, Options{}), join(t, url, Options{})}
+		fleet[1].store.link.Load().lanes[0].clockAhead.Add(time.Hour.Microseconds()) // as if its own clock had been set back
+		fleet[2].store.link.Load().lanes[0].clockAhead.Add(-time.Hour.Microseconds())
+		for _, algorithm := range algorithms {
+			spec := flyball.Spec{Name: "fleet", Algorithm: algorithm, Limit: 500, Period: year}
+			if algorithm == flyball.AlgorithmLeakyBucket {
+				spec.Queue = 499
+			}
+			limit, err := flyball.NewLimit(spec)
+			must(t, err)
+			var admitted atomic.Int64
+			var running sync.WaitGroup
+			for caller := range 150 {
+				running.Go(func() {
+					for range 5 {
+						if d, err := fleet[caller%3].Reserve(context.Background(), limit.For("k")); err != nil || d.Degraded {
+							t.Errorf("got %+v, %v", d, err)
+						} else if d.Allowed {
+							admitted.Add(1)
+						}
+					}
+				})
+			}
+			running.Wait()
+			want(t, "admitted by a "+string(algorithm), admitted.Load(), 500)
+		}
+	})
+}
+
+func requestFor(s *Store, call core.Call, charge core.Charge) *request {
+	r := newRequest(call, newCallID(), s.ticks())
+	r.items = append(r.items, itemOf(charge))
+	return r
+}
+
+func TestBatchesAreSharedAndBounded(t *testing.T) {
+	t.Parallel()
+	in := join(t, redistest.Start(t).URL, Options{}).on(new(clock))
+	limit := flyball.FixedWindow("calls", 10, year)
+	var requests []*request
+	for i := range 2*maxBatchCharges + 1 {
+		requests = append(requests, requestFor(in.store, core.Call{}, limit.For(strconv.Itoa(i))))
+	}
+	submitTogether(t, in.store.link.Load().lanes[0], requests)
+	want(t, "batches", in.batches(), 3)
+	want(t, "calls in them", in.store.Stats().BatchSizes.Sum, uint64(len(requests)))
+}
+
+func TestCostlyCallsDoNotShareAScript(t *testing.T) {
+	t.Parallel()
+	var c clock
+	in := join(t, redistest.Start(t).URL, Options{}).on(&c)
+	lane, log := in.store.link.Load().lanes[0], flyball.SlidingLog("log", 10_000, time.Hour)
+	start := c.now().UnixMicro()
+	for range 4000 {
+		c.pass(time.Microsecond)
+		in.allow(log.For("k"))
+	}
+
+	// A refund of the oldest entry rewrites every other.
+	var refunds []*request
+	for range 10 {
+		refunds = append(refunds, requestFor(in.store, core.Call{Corrects: core.Receipt{At: start}}, log.For("k").As(core.Credit)))
+	}
+	before := in.batches()
+	submitTogether(t, lane, refunds)
+	want(t, "scripts", in.batches()-before, 10)
+	want(t, "remaining", in.remaining(log.For("k")), 6010)
+}
+
+func TestBacklogIsBoundedAndNoOutage(t *testing.T) {
+	t.Parallel()
+	in := join(t, redistest.Start(t).URL, Options{})
+	limit, lane := flyball.SlidingCounter("calls", 100_000, year), in.store.link.Load().lanes[0]
+	guess := limit.For("k").Times(10)
+	admitted := in.allow(guess)
+
+	release := hold(lane)
+	lane.mu.Lock()
+	lane.tripTime = 0
+	lane.mu.Unlock()
+	var waiting []*request
+	for range maxBacklog {
+		waiting = append(waiting, requestFor(in.store, core.Call{}, limit.For("k")))
+		must(t, lane.submit(waiting[len(waiting)-1]))
+	}
+	_, err := in.Allow(context.Background(), limit.For("k"))
+	want(t, "past the backlog", err, flyball.ErrOverloaded)
+	settled := make(chan error)
+	go func() { settled <- in.Settle(context.Background(), admitted, guess, 0) }()
+	testenv.Eventually(t, "the settlement to queue", func() bool {
+		lane.mu.Lock()
+		defer lane.mu.Unlock()
+		return len(lane.waiting) > maxBacklog
+	})
+
+	release()
+	must(t, <-settled)
+	for _, r := range waiting {
+		<-r.done
+	}
+	want(t, "remaining", in.remaining(limit.For("k")), 100_000-maxBacklog)
+	want(t, "outages", in.log.count("out of reach"), 0)
+}
+
+func TestCallersFaultsAreNoOutage(t *testing.T) {
+	t.Parallel()
+	in := join(t, redistest.Start(t).URL, Options{})
+	limit := flyball.SlidingLog("calls", 10, year)
+
+	release := hold(in.store.link.Load().lanes[0])
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Millisecond)
+	defer cancel()
+	_, err := in.Allow(ctx, limit.For("gave up"))
+	want(t, "while it waits", err, context.DeadlineExceeded)
+	release()
+
+	_, err = in.Allow(ctx, limit.For("k"))
+	want(t, "with an ended context", err, context.DeadlineExceeded)
+	_, err = in.Allow(context.Background(), limit.For("k").Times(-1))
+	want(t, "with a negative cost", errors.Is(err, flyball.ErrInvalidCharge), true)
+	want(t, "remaining", in.remaining(limit.For("k")), 10)
+	want(t, "outages", in.log.count("out of reach"), 0)
+}
+
+func TestLargestCall(t *testing.T) {
+	eachTopology(t, func(t *testing.T, url string) {
+		in, limit := join(t, url, Options{}), flyball.SlidingLog("calls", 1, year)
+		var charges []flyball.Charge
+		for i := range flyball.MaxCharges {
+			charges = append(charges, limit.For(strconv.Itoa(i)))
+		}
+		want(t, "admitted", in.admits(2, charges...), 1)
+	})
+}

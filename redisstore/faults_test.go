@@ -1,0 +1,275 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	toxiproxy "github.com/Shopify/toxiproxy/v2"
+	"github.com/redis/rueidis"
+	"github.com/rs/zerolog"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/testenv"
+	"github.com/flyball/flyball/internal/testenv/redistest"
+)
+
+// shortTimeout is for tests that wait it out.
+const shortTimeout = 250 * time.Millisecond
+
+// A load charges a new key with each call, so that Redis shows how often each was charged.
+type load struct {
+	*instance
+	exact, degraded atomic.Int64
+	stopped         atomic.Bool
+	running         sync.WaitGroup
+
+	mu       sync.Mutex
+	wasExact []bool // by key
+}
+
+var ledger = flyball.SlidingCounter("ledger", 5, year)
+
+func startLoad(in *instance) *load {
+	l := &load{instance: in}
+	for range 8 {
+		l.running.Go(func() {
+			for ; !l.stopped.Load(); time.Sleep(2 * time.Millisecond) {
+				l.call()
+			}
+		})
+	}
+	in.t.Cleanup(l.stop)
+	l.await(&l.exact)
+	return l
+}
+
+func (l *load) call() {
+	l.mu.Lock()
+	key := len(l.wasExact)
+	l.wasExact = append(l.wasExact, false)
+	l.mu.Unlock()
+
+	switch d, err := l.Allow(context.Background(), ledger.For(strconv.Itoa(key))); {
+	case err != nil || !d.Allowed:
+		l.t.Errorf("got %+v, %v; want the call admitted", d, err)
+	case d.Degraded:
+		l.degraded.Add(1)
+	default:
+		l.mu.Lock()
+		l.wasExact[key] = true
+		l.mu.Unlock()
+		l.exact.Add(1)
+	}
+}
+
+// await returns once 50 more calls have been answered in that way.
+func (l *load) await(answers *atomic.Int64) {
+	l.t.Helper()
+	enough := answers.Load() + 50
+	testenv.Eventually(l.t, "calls to be answered", func() bool { return answers.Load() >= enough })
+}
+
+func (l *load) stop() {
+	l.stopped.Store(true)
+	l.running.Wait()
+}
+
+// audit ends the load, and fails if Redis charged a call twice. It returns how many
+// exact calls Redis does not show, and how many degraded calls it does.
+func (l *load) audit() (lost, alsoCharged int) {
+	l.t.Helper()
+	l.await(&l.exact)
+	l.stop()
+	key := 0
+	for some := range slices.Chunk(l.wasExact, flyball.MaxCharges) {
+		charges, results := make([]flyball.Charge, len(some)), make([]flyball.Result, len(some))
+		for i := range some {
+			charges[i] = ledger.For(strconv.Itoa(key + i)).As(flyball.Check)
+		}
+		testenv.Eventually(l.t, "an exact answer", func() bool {
+			d, err := l.Decide(context.Background(), 0, charges, results)
+			return err == nil && !d.Degraded
+		})
+		for i, exact := range some {
+			switch charged := ledger.Capacity() - results[i].Remaining; {
+			case charged > 1:
+				l.t.Errorf("call %d was charged %d times", key+i, charged)
+			case exact && charged == 0:
+				lost++
+			case !exact && charged == 1:
+				alsoCharged++
+			}
+		}
+		key += len(some)
+	}
+	return lost, alsoCharged
+}
+
+func TestFrozenServer(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	l := startLoad(join(t, server.URL, Options{Timeout: shortTimeout}))
+	server.Freeze()
+	l.await(&l.degraded)
+	server.Thaw()
+	lost, _ := l.audit()
+	want(t, "lost charges", lost, 0)
+}
+
+func TestLateBatchWritesNothing(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	in := join(t, server.URL, Options{Timeout: shortTimeout})
+	want(t, "remaining before", in.remaining(ledger.For("k")), 5)
+	server.Freeze()
+	testenv.Eventually(t, "the server to stop", func() bool {
+		d, _ := in.Peek(context.Background(), ledger.For("k"))
+		return d.Degraded
+	})
+	server.Thaw()
+	in.awaitDegraded(false)
+
+	server.Freeze()
+	want(t, "degraded", in.allow(ledger.For("k")).Degraded, true)
+	server.Thaw()
+	want(t, "remaining after", in.remaining(ledger.For("k")), 5)
+}
+
+func TestKillAndRestart(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "--appendonly", "yes")
+	l := startLoad(join(t, server.URL, Options{}))
+	server.Kill()
+	l.await(&l.degraded)
+	server.Restart()
+	l.audit()
+	want(t, "lines on the outage", l.log.count("out of reach"), 1)
+	testenv.Eventually(t, "one line on the recovery", func() bool { return l.log.count("Redis is back") == 1 })
+}
+
+func TestScriptFlush(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	l := startLoad(join(t, server.URL, Options{}))
+	for range 5 {
+		server.Do("SCRIPT", "FLUSH")
+		l.await(&l.exact)
+	}
+	lost, _ := l.audit()
+	want(t, "lost charges", lost, 0)
+	want(t, "degraded calls", l.degraded.Load(), 0)
+}
+
+func TestLostReply(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	proxy := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "redis", "127.0.0.1:0", server.Addr)
+	must(t, proxy.Start())
+	t.Cleanup(proxy.Stop)
+	l := startLoad(join(t, "redis://"+proxy.Listen, Options{}))
+
+	// Each connection is cut in the middle of a reply. Most often that is a batch's, and not a heartbeat's.
+	_, err := proxy.Toxics.AddToxicJson(strings.NewReader(`{"name":"cut","type":"limit_data","stream":"downstream","attributes":{"bytes":5000}}`))
+	must(t, err)
+	testenv.Eventually(t, "several cuts", func() bool { return l.log.count("out of reach") >= 4 })
+	must(t, proxy.Toxics.RemoveToxic(context.Background(), "cut"))
+	lost, alsoCharged := l.audit()
+	want(t, "lost charges", lost, 0)
+	want(t, "some calls ran and lost their reply", alsoCharged > 0, true)
+}
+
+func TestMaxmemory(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	l := startLoad(join(t, server.URL, Options{}))
+	server.Do("CONFIG", "SET", "maxmemory", "1")
+	l.await(&l.degraded)
+	server.Do("CONFIG", "SET", "maxmemory", "0")
+	lost, alsoCharged := l.audit()
+	want(t, "lost charges", lost, 0)
+	want(t, "refused batches that wrote", alsoCharged, 0)
+	want(t, "lines that name the cause", l.log.count("OOM"), 1)
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	sentinel := redistest.StartSentinel(t)
+	l := startLoad(join(t, sentinel.URL, Options{Timeout: shortTimeout}))
+	sentinel.Primary.Kill()
+	l.await(&l.degraded)
+	l.audit()
+	want(t, "the replica took over", strings.Contains(sentinel.Replica.Text("INFO", "replication"), "role:master"), true)
+}
+
+// A managed service demotes its primary, leaves connections open, and points its address at the new one.
+func TestDemotedPrimary(t *testing.T) {
+	t.Parallel()
+	old, next := redistest.Start(t), redistest.Start(t, "--repl-diskless-sync-delay", "0")
+	var primary atomic.Pointer[redistest.Server]
+	primary.Store(old)
+	l := startLoad(joinWith(t, Options{}, func(options Options) (*Store, error) {
+		s, _ := newStore(options, leaseLength)
+		s.dial = dialer(rueidis.ClientOption{
+			InitAddress: []string{old.Addr},
+			DialCtxFn: func(ctx context.Context, _ string, d *net.Dialer, _ *tls.Config) (net.Conn, error) {
+				return d.DialContext(ctx, "tcp", primary.Load().Addr)
+			},
+		}, s.patience())
+		return s.start()
+	}))
+	host, port, _ := net.SplitHostPort(next.Addr)
+	old.Do("REPLICAOF", host, port)
+	l.await(&l.degraded)
+	primary.Store(next)
+	l.audit()
+	want(t, "the new primary holds keys", len(next.Keys("*")) > 1, true)
+}
+
+func TestResharding(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	l := startLoad(join(t, cluster.URL, Options{}))
+	from, to := cluster.Nodes[0], cluster.Nodes[1]
+	host, port, _ := net.SplitHostPort(to.Addr)
+	for _, tag := range tags[:3] {
+		number, _ := from.Do("CLUSTER", "KEYSLOT", tag).AsInt64()
+		slot := strconv.FormatInt(number, 10)
+		to.Do("CLUSTER", "SETSLOT", slot, "IMPORTING", from.Text("CLUSTER", "MYID"))
+		from.Do("CLUSTER", "SETSLOT", slot, "MIGRATING", to.Text("CLUSTER", "MYID"))
+		for {
+			l.await(&l.exact)
+			keys, _ := from.Do("CLUSTER", "GETKEYSINSLOT", slot, "100").AsStrSlice()
+			if len(keys) == 0 {
+				break
+			}
+			l.batchUnder(tag)
+			from.Do(append([]string{"MIGRATE", host, port, "", "0", "60000", "KEYS"}, keys...)...)
+		}
+		for _, node := range []*redistest.Server{to, from, cluster.Nodes[2]} {
+			node.Do("CLUSTER", "SETSLOT", slot, "NODE", to.Text("CLUSTER", "MYID"))
+		}
+	}
+	lost, _ := l.audit()
+	want(t, "lost charges", lost, 0)
+	want(t, "degraded calls", l.degraded.Load(), 0)
+	want(t, "outages", l.log.count("out of reach"), 0)
+}
+
+// batchUnder lets calls gather in the tag's lane, so that a batch has several keys in its slot.
+func (l *load) batchUnder(tag string) {
+	lane := l.store.link.Load().lanes[slices.Index(tags[:], tag)]
+	defer hold(lane)()
+	testenv.Eventually(l.t, "calls to gather", func() bool {
+		lane.mu.Lock()
+		defer lane.mu.Unlock()
+		return len(lane.waiting) > 2
+	})
+}

@@ -1,0 +1,83 @@
+package redisstore
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/core"
+	"github.com/flyball/flyball/internal/testenv"
+	"github.com/flyball/flyball/internal/testenv/redistest"
+)
+
+func TestPlacesAreRenewedUntilTheirInstanceEnds(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	place := flyball.Concurrent("busy", 3).For("")
+	short := func(o Options) (*Store, error) { return open(server.URL, o, 4*time.Second) }
+	crashing, living := joinWith(t, Options{}, short), joinWith(t, Options{}, short)
+	held := living.allow(place)
+	want(t, "admitted", crashing.admits(5, place), 2)
+
+	// The place that was taken first outlasts the others.
+	must(t, crashing.store.Close())
+	testenv.Eventually(t, "the places to expire", func() bool { return living.remaining(place) >= 2 })
+	want(t, "places left", living.remaining(place), 2)
+	must(t, living.Release(context.Background(), held))
+	want(t, "keys left", len(server.Keys("*}??????????????????????")), 0)
+	want(t, "leases still renewed", len(living.store.leases.due(0))+len(living.store.leases.due(0)), 0)
+}
+
+func TestALeaseGivesBackOnlyItsOwnPlace(t *testing.T) {
+	t.Parallel()
+	ctx, in := context.Background(), join(t, redistest.Start(t).URL, Options{})
+	place := flyball.Concurrent("busy", 5).For("")
+	forgotten := in.allow(place)
+	must(t, in.Reset(ctx, place))
+	in.allow(place.Times(3))
+	must(t, in.Release(ctx, forgotten))
+	want(t, "places left", in.remaining(place), 2)
+
+	in.allow(place.Times(2).As(flyball.Credit))
+	want(t, "places left after a credit with no receipt", in.remaining(place), 4)
+	in.store.renew()
+	in.store.renew()
+	want(t, "leases still renewed", len(in.store.leases.due(0)), 0)
+}
+
+func TestOverridesReachEveryInstance(t *testing.T) {
+	eachTopology(t, func(t *testing.T, url string) {
+		here, there := join(t, url, Options{}), join(t, url, Options{})
+		o := core.Override{ID: core.OverrideID{1}, Value: "5/min for a b", Until: time.UnixMicro(time.Now().Add(time.Hour).UnixMicro())}
+		must(t, here.store.SetOverride(context.Background(), o))
+		want(t, "here at once", here.store.Overrides()[o.ID], o)
+		testenv.Eventually(t, "the override to arrive", func() bool { return there.store.Overrides()[o.ID] == o })
+		want(t, "in a new instance", join(t, url, Options{}).store.Overrides()[o.ID], o)
+
+		must(t, there.store.SetOverride(context.Background(), core.Override{ID: o.ID}))
+		testenv.Eventually(t, "its removal to arrive", func() bool { return len(here.store.Overrides()) == 0 })
+	})
+}
+
+func TestOverridesAreBounded(t *testing.T) {
+	t.Parallel()
+	var c clock
+	server := redistest.Start(t)
+	fill := []string{"HSET", "flyball:v1:{8n}overrides", "version", "1"}
+	for i := range core.MaxOverrides {
+		id := core.OverrideID{byte(i), byte(i >> 8)}
+		fill = append(fill, hex.EncodeToString(id[:]), fmt.Sprintf("%d ban", c.now().Add(time.Minute).UnixMicro()))
+	}
+	server.Do(fill...)
+	store := join(t, server.URL, Options{}).on(&c).store
+	set := func(id core.OverrideID) error {
+		return store.SetOverride(context.Background(), core.Override{ID: id, Until: c.now().Add(time.Hour)})
+	}
+	want(t, "one too many", set(core.OverrideID{15: 1}), core.ErrTooManyOverrides)
+	want(t, "a replacement", set(core.OverrideID{}), nil)
+	c.pass(time.Minute)
+	want(t, "once some have ended", set(core.OverrideID{15: 1}), nil)
+}
