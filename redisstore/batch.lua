@@ -4,8 +4,8 @@ local SHADOW, CHECK, FORCE, CREDIT, RENEW = 1, 2, 3, 4, 6
 local FORGET, MOST_WORK = 255, 1500
 
 local keys, settings, charges = KEYS, ARGV[1], ARGV[2]
-local now, earliest, deadline, plain = unpack_from('<dddH', settings)
-local replaced_clock = now > 0
+local earliest, deadline, plain = unpack_from('<ddH', settings)
+local now, replaced_clock = earliest, earliest == deadline
 if not replaced_clock then
   local time = call('TIME')
   now = time[1] * 1e6 + time[2]

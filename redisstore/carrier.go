@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"errors"
 	"runtime"
 	"slices"
 	"time"
@@ -11,12 +10,6 @@ import (
 
 // clockSlack is how far, in microseconds, Redis's clock may be behind our estimate of it.
 const clockSlack = 60_000_000
-
-var (
-	errNoAnswer = errors.New("no answer within the timeout")
-	errLate     = errors.New("calls keep arriving after their deadline")
-	errGarbled  = errors.New("the script's reply makes no sense")
-)
 
 // A carrier takes one batch at a time to Redis and back. Its lane's mutex guards the fields after batch.
 type carrier struct {
@@ -98,7 +91,7 @@ func (c *carrier) carry() {
 
 	c.mu.Unlock()
 	s.roundTrips.observe(uint64(trip.received - trip.sent))
-	if s.batchSizes.observe(uint64(len(done))); when.replaced {
+	if s.batchSizes.observe(uint64(len(done))); when.replaced() {
 		trip = roundTrip{answer.now(), answer.now()}
 	}
 	b.replay(answer)
@@ -142,7 +135,7 @@ func (c *carrier) window(ticks int64) window {
 	for _, r := range c.batch.requests {
 		now = max(now, r.ticks)
 	}
-	return window{now, now, true}
+	return window{now, now}
 }
 
 // checkOverdue opens the breaker on a batch that has had no answer. If this process was itself held

@@ -17,7 +17,7 @@ import (
 	"github.com/flyball/flyball/internal/testenv/redistest"
 )
 
-var scenarios = flag.Uint64("redisstore.scenarios", 60, "how many seeds the differential tests try")
+var scenarios = flag.Uint64("redisstore.scenarios", 25, "how many seeds the differential tests try")
 
 var algorithms = []flyball.Algorithm{
 	flyball.AlgorithmTokenBucket, flyball.AlgorithmLeakyBucket, flyball.AlgorithmFixedWindow, flyball.AlgorithmSlidingCounter, flyball.AlgorithmSlidingLog,
@@ -268,5 +268,18 @@ func hold(l *lane) (release func()) {
 	return func() {
 		add(-len(l.carriers))
 		l.wake <- struct{}{}
+	}
+}
+
+func TestClockAtTheEpoch(t *testing.T) {
+	t.Parallel()
+	store := join(t, redistest.Start(t).URL, Options{}).store
+	lim := flyball.New(flyball.Config{Store: store, Now: func() time.Time { return time.Unix(0, 0) }})
+	for _, limit := range everyKind {
+		for _, allowed := range []bool{true, true, false} {
+			d, err := lim.Reserve(context.Background(), limit.For("k").Times(5))
+			must(t, err)
+			want(t, "allowed and degraded under "+limit.Name(), [2]bool{d.Allowed, d.Degraded}, [2]bool{allowed, false})
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,12 +14,6 @@ const (
 
 	// minOverlap is the fewest calls that are worth a second batch while one is out.
 	minOverlap = 16
-)
-
-// How a request ends when Redis gives no answer.
-var (
-	errNotRun   = errors.New("the rate limit store is out of reach")
-	errMayBeRun = errors.New("the rate limit store did not answer")
 )
 
 // A lane carries the calls that can share a script: all of them, or on a cluster those of one tag. A call

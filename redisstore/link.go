@@ -2,17 +2,11 @@ package redisstore
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"net"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/rueidis"
 )
-
-var errTooSlow = errors.New("answers take longer than the timeout")
 
 // A link is a client and its lanes.
 type link struct {
@@ -70,7 +64,7 @@ func (k *link) probe() error {
 }
 
 func (l *lane) probe() error {
-	keys, args := []string{l.store.names[l.tag]}, []string{string(new(batch).appendSettings(nil, window{}, 0)), ""}
+	keys, args := []string{l.store.names[l.tag]}, []string{string(new(batch).appendSettings(nil, window{deadline: 1}, 0)), ""}
 	for range 2 { // the first may have had to connect
 		start := time.Now()
 		answer, err := replyOf(l.eval(batchScript, keys, args))
@@ -107,27 +101,4 @@ func (k *link) close() {
 	if k.store.dial != nil {
 		go k.client.Close() // it waits for a frozen server
 	}
-}
-
-// isScriptError reports whether Redis's error came from within the script, which may have written by then.
-func isScriptError(err error) bool { return strings.Contains(err.Error(), "user_script") }
-
-// isMisconfiguration reports whether err will last until someone changes a setting.
-func isMisconfiguration(err error) bool {
-	var certificate *tls.CertificateVerificationError
-	var notTLS tls.RecordHeaderError
-	var network *net.OpError
-	if errors.As(err, &certificate) || errors.As(err, &notTLS) || errors.As(err, &network) && network.Op == "remote error" {
-		return true
-	}
-	var answer *rueidis.RedisError
-	if !errors.As(err, &answer) {
-		return false
-	}
-	for _, passing := range []string{"LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MISCONF", "NOREPLICAS", "max number of clients"} {
-		if strings.Contains(answer.Error(), passing) {
-			return false
-		}
-	}
-	return true
 }

@@ -87,7 +87,7 @@ func (s *Store) beat(l *lane) error {
 	version, _ := answer[1].ToString()
 
 	// After an outage, the others may not have been heard from yet.
-	if count > s.counted.Load() || s.realTicks()-s.recoveredAt.Load() > silentFor.Microseconds() {
+	if count > s.counted.Load() || !s.degraded.Load() && s.realTicks()-s.recoveredAt.Load() > silentFor.Microseconds() {
 		s.counted.Store(count)
 	}
 	return s.refreshOverrides(l, version)
@@ -102,7 +102,7 @@ func (s *Store) noteOutage(cause error) {
 }
 
 func (s *Store) logOutage(cause error) {
-	s.log.Warn("Redis is out of reach; limits are degraded", "on_failure", s.onFailure, "instances", s.instances(), "cause", cause)
+	s.log.Warn("Redis is out of reach; limits are degraded", "on_failure", s.onFailure, "instances", s.instances(), "cause", explain(cause))
 }
 
 func (s *Store) noteRecovery(k *link) {

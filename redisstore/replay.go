@@ -66,7 +66,7 @@ func (a *account) judge(it *item, r *request, states []byte) bool {
 		m.State = algo.State{At: numberAt(stored, 0), A: numberAt(stored, 1), B: numberAt(stored, 2)}
 		m.Shape, m.Calendar = &a.def.Shape, a.def.Calendar
 		rate := numberAt(stored, 3)
-		a.opened, a.outdated = true, m.At > 0 && rate != a.def.Rate
+		a.opened, a.outdated = true, rate > 0 && rate != a.def.Rate
 		m.Advance(r.at, rate)
 	}
 	a.outdated = a.outdated && it.op == op(core.Check)

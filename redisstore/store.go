@@ -145,7 +145,7 @@ func (s *Store) start() (*Store, error) {
 	}
 	if mistake != nil {
 		_ = s.Close()
-		return nil, fmt.Errorf("redis: %w", mistake)
+		return nil, fmt.Errorf("redis: %w", explain(mistake))
 	}
 	if outage != nil {
 		s.degraded.Store(true)
@@ -157,21 +157,36 @@ func (s *Store) start() (*Store, error) {
 	return s, nil
 }
 
-// Close leaves the fleet, and disconnects unless the client is the caller's. Later calls are answered as in an outage.
+// Close leaves the fleet, and disconnects unless the client is the caller's. It waits
+// for Redis a second at most. Later calls are answered as in an outage.
 func (s *Store) Close() error {
 	s.closeOnce.Do(func() {
 		close(s.closing)
-		s.background.Wait()
-		s.sendPostponed()
-		if k := s.link.Swap(nil); k != nil {
-			if first := k.lanes[0]; !first.down.Load() { // failing this, the others stop counting us in a few seconds
-				first.do(k.client.B().Zrem().Key(s.names.instances()).Member(s.name).Build())
-			}
-			k.close()
+		left := make(chan struct{})
+		go func() {
+			defer close(left)
+			s.leave()
+		}()
+		select {
+		case <-left:
+		case <-time.After(time.Second):
 		}
-		s.degraded.Store(true)
 	})
 	return nil
+}
+
+func (s *Store) leave() {
+	s.background.Wait()
+	if unsent := s.sendPostponed(); unsent > 0 {
+		s.log.Warn("Redis is still away at shutdown, so some guessed costs stay uncorrected", "calls", unsent)
+	}
+	if k := s.link.Swap(nil); k != nil {
+		if !k.lanes[0].down.Load() { // failing this, the others stop counting us in a few seconds
+			k.do(k.client.B().Zrem().Key(s.names.instances()).Member(s.name).Build())
+		}
+		k.close()
+	}
+	s.degraded.Store(true)
 }
 
 // UseClock is for package flyball.

@@ -105,7 +105,8 @@ func (s *Store) postpone(r *request, cause error) error {
 	return nil
 }
 
-func (s *Store) sendPostponed() {
+// sendPostponed returns how many corrections still wait.
+func (s *Store) sendPostponed() int {
 	s.postponed.mu.Lock()
 	waiting := s.postponed.requests
 	s.postponed.requests = nil
@@ -122,6 +123,9 @@ func (s *Store) sendPostponed() {
 		}
 		senders.Wait()
 	}
+	s.postponed.mu.Lock()
+	defer s.postponed.mu.Unlock()
+	return len(s.postponed.requests)
 }
 
 // keepUp renews leases and catches up on corrections, until the store is closed.
@@ -136,7 +140,7 @@ func (s *Store) keepUp() {
 		case <-renewal.C:
 			s.renew()
 		case <-catchUp.C:
-			if k := s.link.Load(); k != nil && k.lanesDown() < len(k.lanes) {
+			if !s.degraded.Load() {
 				s.sendPostponed()
 			}
 		}

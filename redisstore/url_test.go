@@ -130,6 +130,7 @@ func TestCallersClient(t *testing.T) {
 		want(t, "admitted", in.admits(9, ledger.For("k"), ledger.For("other")), 5)
 		want(t, "left for another instance", join(t, url, Options{}).remaining(ledger.For("k")), 0)
 		must(t, in.store.Close())
+		in.awaitDegraded(true)
 		want(t, "degraded once closed", in.allow(ledger.For("new")).Degraded, true)
 		must(t, client.Do(t.Context(), client.B().Ping().Build()).Error())
 	})

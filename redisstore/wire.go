@@ -15,7 +15,7 @@ import (
 // The script takes the names of its keys, the plain ones first, and two packed, little-endian arguments.
 // Every number is a double unless a size is given. A key is plain if its state is one algo.State.
 //
-//	settings  now (0 for Redis's clock), earliest, deadline, plain keys (2); then for each shape:
+//	settings  earliest, deadline (if equal, the time on a replaced clock), plain keys (2); then for each shape:
 //	          kind (1), rate, capacity, period, the ends of two calendar windows
 //	charges   for each, last of a call first: key (2), the position of its shape (2), op (1), how many
 //	          more its call has (1), whether it is the last to its key (1), cost, detail
@@ -31,7 +31,7 @@ var batchSource string
 var batchScript = rueidis.NewLuaScript("#!lua\n" + algo.Lua() + batchSource)
 
 const (
-	settingsHeaderSize = 26
+	settingsHeaderSize = 18
 	shapeSize          = 41
 	replyHeaderSize    = 10
 	stateSize          = 40
@@ -44,10 +44,9 @@ const (
 )
 
 // A window is when a batch may run, on the store's clock. Under a replaced clock it is one instant.
-type window struct {
-	earliest, deadline int64
-	replaced           bool
-}
+type window struct{ earliest, deadline int64 }
+
+func (w window) replaced() bool { return w.earliest == w.deadline }
 
 // An account is one key's part in a batch.
 type account struct {
@@ -173,11 +172,10 @@ func (b *batch) encode(names *keyspace, when window, lease time.Duration) (keys,
 }
 
 func (b *batch) appendSettings(out []byte, when window, lease time.Duration) []byte {
-	now := int64(0)
-	if when.replaced {
-		now, lease = when.earliest, 0
+	if when.replaced() {
+		lease = 0
 	}
-	out = appendNumbers(out, now, when.earliest, when.deadline)
+	out = appendNumbers(out, when.earliest, when.deadline)
 	out = binary.LittleEndian.AppendUint16(out, uint16(b.plain))
 	for _, def := range b.shapes {
 		kind, period, firstEnd, secondEnd := byte(def.Kind), def.Period, int64(0), int64(0)

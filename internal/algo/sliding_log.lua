@@ -105,7 +105,7 @@ return {
 
   advance = function(now)
     local cutoff = now - period
-    if own.newest <= cutoff then
+    if own.newest <= cutoff or own.first == own.count then
       own.base, own.first = own.total, own.count
     elseif entry(own.first) <= cutoff then
       local first = search(cutoff, 0)
@@ -118,9 +118,8 @@ return {
     if cost > MAX_SPENT - a then cost = MAX_SPENT - a end
     if cost == 0 then return end
     local i = own.count
-    if own.newest == at or i - own.first >= EXACT_ENTRIES and own.newest >= at - at % math.ceil(period / MERGE_SLICES) then
-      i = i - 1
-    end
+    local slice = i - own.first >= EXACT_ENTRIES and math.ceil(period / MERGE_SLICES) or 1
+    if a > 0 and own.newest >= at - at % slice then i = i - 1 end
     own.newest, own.total, a, free = at, (own.total + cost) % WRAP, a + cost, free - cost
     replace(i, pack(ENTRY, at, own.total))
   end,
