@@ -66,7 +66,7 @@ end
 local function credit_newest(cost)
   local keep = a - cost
   if keep <= 0 then return replace(own.first, '') end
-  local last = search(0, keep)
+  local last = search(-1, keep)
   replace(last, pack(ENTRY, entry(last), (own.base + keep) % WRAP))
 end
 
@@ -88,7 +88,7 @@ end
 -- Returns the entry whose expiry frees amount, with its total counted from the first live one.
 local function freeing(amount)
   if amount <= 0 or amount > a then return 0, 0 end
-  local time, total = entry(amount == 1 and own.first or search(0, amount))
+  local time, total = entry(amount == 1 and own.first or search(-1, amount))
   return time, (total - own.base) % WRAP
 end
 
