@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/flyball/flyball/internal/core"
 )
@@ -90,11 +91,13 @@ func (s *Store) send(ctx context.Context, r *request) error {
 }
 
 func (l *lane) send(ctx context.Context, r *request) error {
-	if err := l.submit(r); err != nil {
-		return err
+	if !l.store.mayBlock(ctx) || !l.carryAlone(r) {
+		if err := l.submit(r); err != nil {
+			return err
+		}
 	}
 	ended := ctx.Done()
-	if ended == nil {
+	if ended == nil || len(r.done) > 0 {
 		<-r.done
 		return r.err
 	}
@@ -104,4 +107,11 @@ func (l *lane) send(ctx context.Context, r *request) error {
 	case <-ended:
 		return ctx.Err()
 	}
+}
+
+// mayBlock reports whether a caller can wait on the connection itself, where it does not see ctx end.
+// Only a client that we set up is known to keep to a deadline.
+func (s *Store) mayBlock(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return s.dial != nil && (ctx.Done() == nil || s.timeout <= defaultTimeout && (!limited || time.Until(deadline) > s.timeout))
 }

@@ -1,6 +1,8 @@
 package redisstore
 
 import (
+	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"time"
@@ -16,13 +18,13 @@ type carrier struct {
 	*lane
 	batch batch
 
-	out      []*request // the calls that wait for this batch's reply
-	dueAt    int64      // when the watchdog gives up on it, in real ticks
-	putOff   int        // how often the watchdog has moved that
-	watchdog *time.Timer
+	out      []*request  // the calls that wait for this batch's reply
+	dueAt    int64       // when the watchdog gives up on it, in real ticks
+	putOff   int         // how often the watchdog has moved that
+	watchdog *time.Timer // nil if the carrier has no goroutine
 }
 
-func newCarrier(l *lane) *carrier {
+func startCarrier(l *lane) *carrier {
 	c := &carrier{lane: l}
 	c.watchdog = time.AfterFunc(time.Hour, c.checkOverdue)
 	c.watchdog.Stop()
@@ -43,14 +45,14 @@ func (c *carrier) carryAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for c.isReady() {
-		c.busy++
 		c.carry()
-		c.busy--
 	}
 }
 
 // carry sends one batch, and finishes the calls that the script did. It holds the lane's mutex but for the slow parts.
 func (c *carrier) carry() {
+	c.busy++
+	defer func() { c.busy-- }()
 	s, b := c.store, &c.batch
 	waiting := c.waiting
 	if c.singly > 0 {
@@ -62,16 +64,15 @@ func (c *carrier) carry() {
 	keys, args := b.encode(&s.names, when, s.lease)
 	c.waiting, c.lastSize = slices.Delete(c.waiting, 0, len(b.requests)), len(b.requests)
 	c.out, c.dueAt, c.putOff = b.requests, trip.sent+s.timeout.Microseconds(), 0
-	c.watchdog.Reset(s.timeout)
 
-	c.mu.Unlock()
-	answer, err := replyOf(c.eval(batchScript, keys, args))
+	answer, err := c.exchange(keys, args)
 	trip.received = s.realTicks()
-	c.mu.Lock()
-
-	c.watchdog.Stop()
 	switch {
 	case c.out == nil: // its callers were answered without it
+		return
+	case errors.Is(err, context.DeadlineExceeded) && c.watchdog == nil && c.wasHeldUp(trip.received):
+		c.fail(c.out, errMayBeRun)
+		c.out = nil
 		return
 	case err != nil:
 		c.recover(err)
@@ -103,6 +104,24 @@ func (c *carrier) carry() {
 	}
 	c.mu.Lock()
 	c.refunds -= refunds
+}
+
+// exchange bounds the callers' wait by the watchdog, or where the caller itself waits, by the connection's deadline.
+func (c *carrier) exchange(keys, args []string) (reply, error) {
+	patience := c.store.timeout
+	if c.watchdog != nil {
+		patience = c.store.patience()
+		c.watchdog.Reset(c.store.timeout)
+		defer c.watchdog.Stop()
+	}
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	return replyOf(c.evalWithin(patience, batchScript, keys, args))
+}
+
+// wasHeldUp reports whether this process noticed the timeout so late that the answer may lie unread. Our own load is no outage.
+func (c *carrier) wasHeldUp(now int64) bool {
+	return now-c.dueAt > max(c.store.timeout.Microseconds()/10, 5000)
 }
 
 // recover deals with a batch that failed. It is sent again only if Redis says that it did not run.
@@ -138,8 +157,7 @@ func (c *carrier) window(ticks int64) window {
 	return window{now, now}
 }
 
-// checkOverdue opens the breaker on a batch that has had no answer. If this process was itself held
-// up, the answer may lie unread, so it waits that much longer: our own load is no outage.
+// checkOverdue opens the breaker on a batch that has had no answer, but first makes up for time that this process lost.
 func (c *carrier) checkOverdue() {
 	time.Sleep(time.Millisecond)
 	runtime.Gosched()
@@ -149,7 +167,7 @@ func (c *carrier) checkOverdue() {
 	timeout, now := c.store.timeout.Microseconds(), c.store.realTicks()
 	switch heldUp := now - c.dueAt; {
 	case c.out == nil || heldUp < 0:
-	case heldUp > max(timeout/10, 5000) && c.putOff < 3:
+	case c.wasHeldUp(now) && c.putOff < 3:
 		grace := min(heldUp, timeout)
 		c.dueAt, c.putOff = now+grace, c.putOff+1
 		c.watchdog.Reset(time.Duration(grace) * time.Microsecond)

@@ -264,10 +264,10 @@ func hold(l *lane) (release func()) {
 		defer l.mu.Unlock()
 		l.busy += busy
 	}
-	add(len(l.carriers))
+	add(maxBatchesOut)
 	return func() {
-		add(-len(l.carriers))
-		l.wake <- struct{}{}
+		add(-maxBatchesOut)
+		l.wakeCarrier()
 	}
 }
 

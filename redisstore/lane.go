@@ -12,6 +12,8 @@ const (
 	// maxBacklog is the most calls that wait for Redis, in all lanes together.
 	maxBacklog = 16_384
 
+	maxBatchesOut = 2
+
 	// minOverlap is the fewest calls that are worth a second batch while one is out.
 	minOverlap = 16
 )
@@ -31,21 +33,22 @@ type lane struct {
 
 	mu       sync.Mutex
 	waiting  []*request
-	carriers [2]*carrier
-	busy     int   // carriers that have a batch
-	lastSize int   // of the batch that left last
-	refunds  int   // calls, waiting or out, that lower what is spent
-	singly   int   // how many calls must yet go one at a time
-	late     int   // batches in a row that came after their deadline
-	tripTime int64 // of the last batch, in microseconds
+	carriers [maxBatchesOut + 1]*carrier // the last is for a caller's own goroutine
+	busy     int                         // carriers that have a batch
+	lastSize int                         // of the batch that left last
+	refunds  int                         // calls, waiting or out, that lower what is spent
+	singly   int                         // how many calls must yet go one at a time
+	late     int                         // batches in a row that came after their deadline
+	tripTime int64                       // of the last batch, in microseconds
 }
 
 func newLane(link *link, tag uint8) *lane {
 	l := &lane{link: link, tag: tag, wake: make(chan struct{}, 1)}
 	l.down.Store(true)
-	for i := range l.carriers {
-		l.carriers[i] = newCarrier(l)
+	for i := range maxBatchesOut {
+		l.carriers[i] = startCarrier(l)
 	}
+	l.carriers[maxBatchesOut] = &carrier{lane: l}
 	return l
 }
 
@@ -66,12 +69,32 @@ func (l *lane) submit(r *request) error {
 	ready := l.isReady()
 	l.mu.Unlock()
 	if ready && !wasReady {
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		l.wakeCarrier()
 	}
 	return nil
+}
+
+func (l *lane) wakeCarrier() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
+}
+
+// carryAlone is submit for an idle lane, and otherwise reports false. It makes the round trip on
+// the caller's goroutine, where waking another, twice, would cost as much as Redis does.
+func (l *lane) carryAlone(r *request) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.carriers[maxBatchesOut]
+	if l.busy > 0 || len(l.waiting) > 0 || l.down.Load() {
+		return false
+	}
+	l.waiting, l.refunds = append(l.waiting, r), l.refunds+r.refunds()
+	if c.carry(); l.isReady() {
+		l.wakeCarrier()
+	}
+	return true
 }
 
 // isFull reports whether too many calls wait, or a newcomer would wait past the timeout for its batch to leave.

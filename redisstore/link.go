@@ -80,9 +80,12 @@ func (l *lane) probe() error {
 	return errTooSlow
 }
 
-// eval runs a script. Its deadline only frees the connection: no caller waits that long.
 func (k *link) eval(script *rueidis.Lua, keys, args []string) rueidis.RedisResult {
-	ctx, cancel := context.WithTimeout(context.Background(), k.store.patience())
+	return k.evalWithin(k.store.patience(), script, keys, args)
+}
+
+func (k *link) evalWithin(limit time.Duration, script *rueidis.Lua, keys, args []string) rueidis.RedisResult {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	return script.Exec(ctx, k.client, keys, args)
 }

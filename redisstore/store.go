@@ -24,6 +24,8 @@ import (
 	"github.com/flyball/flyball/internal/memory"
 )
 
+const defaultTimeout = 100 * time.Millisecond
+
 // Options configures a Store. The zero value of each field is its default.
 type Options struct {
 	// Prefix starts the name of every key. Stores share their limits if they have the same one. The default is "flyball:".
@@ -126,7 +128,7 @@ func newStore(o Options, leaseLength time.Duration) (*Store, error) {
 		return nil, fmt.Errorf("unknown failure mode %q: use local, allow or deny", o.OnFailure)
 	}
 	s := &Store{
-		prefix: cmp.Or(o.Prefix, "flyball:"), timeout: cmp.Or(o.Timeout, 100*time.Millisecond), lease: leaseLength,
+		prefix: cmp.Or(o.Prefix, "flyball:"), timeout: cmp.Or(o.Timeout, defaultTimeout), lease: leaseLength,
 		onFailure: cmp.Or(o.OnFailure, flyball.FailLocal), fixedInstances: int64(o.Instances), log: cmp.Or(o.Logger, slog.Default()),
 		name: cryptorand.Text(), started: time.Now(), local: memory.New(0), closing: make(chan struct{}),
 	}
