@@ -15,13 +15,14 @@ type part struct {
 	*request
 	indexes []int // of its items in the whole call
 	rank    int64
+	spent   bool
 }
 
 // sendInParts charges a call that no one script can: part by part, giving back what the earlier ones paid
 // if a later one refuses. The parts after a refusal are still judged, for the longest wait.
 // It takes no context, because a call left halfway would stay half paid.
 func (k *link) sendInParts(whole *request) error {
-	parts := split(whole)
+	parts := k.split(whole)
 	for _, p := range parts {
 		if k.lanes[p.items[0].tag].down.Load() {
 			return errNotRun
@@ -57,7 +58,8 @@ func (k *link) sendInParts(whole *request) error {
 
 // split orders the parts so that a refund is rare, and holds up few others meanwhile: a client's own
 // limits are smaller than those it shares. A leaky bucket comes last, because its slot is never given back.
-func split(whole *request) (parts []part) {
+// A part that is likely to refuse comes first.
+func (k *link) split(whole *request) (parts []part) {
 	for index, it := range whole.items {
 		i := slices.IndexFunc(parts, func(p part) bool { return p.items[0].tag == it.tag })
 		if i < 0 {
@@ -65,6 +67,12 @@ func split(whole *request) (parts []part) {
 		}
 		p := &parts[i]
 		p.items, p.indexes, p.rank = append(p.items, it), append(p.indexes, index), max(p.rank, rankOf(&it))
+		p.spent = p.spent || it.op == op(core.Enforce) && k.store.refusals.stillRefuses(&it, whole.call.MaxDelay, whole.ticks)
+	}
+	for i := range parts {
+		if parts[i].spent {
+			parts[i].rank = -1
+		}
 	}
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.rank, b.rank) })
 	return parts

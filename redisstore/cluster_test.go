@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,8 +26,11 @@ func TestCluster(t *testing.T) {
 	cluster := redistest.StartCluster(t, "--cluster-require-full-coverage", "no")
 	user, address, all := flyball.SlidingLog("user", 2, year), flyball.SlidingLog("address", 5, year), flyball.SlidingLog("all", 7, year)
 
-	t.Run("braces choose no slot", func(t *testing.T) {
-		in := join(t, cluster.URL, Options{Prefix: t.Name()})
+	t.Run("braces choose no slot, and the ACL suffices", func(t *testing.T) {
+		for _, node := range cluster.Nodes {
+			node.AddUser("limits", "s3cret", strings.Fields(aclRules)...)
+		}
+		in := join(t, strings.Replace(cluster.URL, "//", "//limits:s3cret@", 1), Options{})
 		for _, name := range []string{"{}", "a}b{c"} {
 			want(t, "admitted of "+name, in.admits(5, all.For(""), user.For(name), address.For("192.0.2.1")), 2)
 		}
@@ -45,6 +49,16 @@ func TestCluster(t *testing.T) {
 		want(t, "the user's result", results[0], flyball.Result{Fits: true, Remaining: 2})
 		want(t, "left for the user", in.remaining(user.For(key)), 2)
 		want(t, "places left", in.remaining(busy.For(key)), 1)
+	})
+
+	t.Run("a flood that a shared limit refuses stays off Redis", func(t *testing.T) {
+		in := join(t, cluster.URL, Options{Prefix: t.Name()}).on(new(clock))
+		charges := []flyball.Charge{user.For(keyUnder(tagOf("") + 1)), all.For("")}
+		in.allow(all.For("").Times(7))
+		in.admits(2, charges...)
+		before := in.batches()
+		want(t, "admitted", in.admits(100, charges...), 0)
+		want(t, "round trips", in.batches()-before, 0)
 	})
 
 	t.Run("the tags share the nodes evenly", func(t *testing.T) {

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -57,6 +58,8 @@ func explain(err error) error {
 		return errors.New("the sentinel knows no master_set of that name")
 	case strings.Contains(text, "Error compiling script"):
 		return errors.New("the server is older than Redis 7: " + text)
+	case errors.Is(err, context.DeadlineExceeded):
+		return errNoAnswer
 	case quoted:
 		return errors.New(text)
 	}

@@ -119,6 +119,14 @@ func TestFrozenServer(t *testing.T) {
 	l := startLoad(join(t, server.URL, Options{Timeout: shortTimeout}))
 	server.Freeze()
 	l.await(&l.degraded)
+	var answered atomic.Bool // within testenv.Patience only if they do not each wait for the timeout
+	go func() {
+		for range 1000 {
+			l.call()
+		}
+		answered.Store(true)
+	}()
+	testenv.Eventually(t, "a thousand calls in turn", answered.Load)
 	server.Thaw()
 	lost, _ := l.audit()
 	want(t, "lost charges", lost, 0)

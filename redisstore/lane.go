@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// maxBacklog is the most calls that wait for Redis, in all lanes together.
+	// maxBacklog is the most calls that wait in one lane.
 	maxBacklog = 16_384
 
 	maxBatchesOut = 2
@@ -100,7 +100,7 @@ func (l *lane) carryAlone(r *request) bool {
 // isFull reports whether too many calls wait, or a newcomer would wait past the timeout for its batch to leave.
 func (l *lane) isFull() bool {
 	batchesAhead := int64(len(l.waiting) / maxBatchCharges)
-	return batchesAhead > 0 && (len(l.waiting) >= maxBacklog/len(l.lanes) || batchesAhead*l.tripTime > l.store.timeout.Microseconds())
+	return batchesAhead > 0 && (len(l.waiting) >= maxBacklog || batchesAhead*l.tripTime > l.store.timeout.Microseconds())
 }
 
 // isReady reports whether a batch may leave. Two may run in either order, so none leaves beside a refund:

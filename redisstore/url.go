@@ -1,6 +1,8 @@
 package redisstore
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -68,7 +70,7 @@ func configureTLS(config *tls.Config, query url.Values) error {
 		config.ServerName = "" // each server is checked under its own name
 	}
 	if query.Has("ca_file") {
-		authorities, err := os.ReadFile(query.Get("ca_file"))
+		authorities, err := readPEM(query.Get("ca_file"))
 		if err != nil {
 			return fmt.Errorf("ca_file: %w", err)
 		}
@@ -77,8 +79,10 @@ func configureTLS(config *tls.Config, query url.Values) error {
 		}
 	}
 	if query.Has("cert_file") || query.Has("key_file") {
-		certificate, err := tls.LoadX509KeyPair(query.Get("cert_file"), query.Get("key_file"))
-		if err != nil {
+		chain, chainErr := readPEM(query.Get("cert_file"))
+		key, keyErr := readPEM(query.Get("key_file"))
+		certificate, err := tls.X509KeyPair(chain, key)
+		if err = cmp.Or(chainErr, keyErr, err); err != nil {
 			return fmt.Errorf("cert_file and key_file: %w", err)
 		}
 		config.Certificates = []tls.Certificate{certificate}
@@ -86,10 +90,16 @@ func configureTLS(config *tls.Config, query url.Values) error {
 	return nil
 }
 
-// dialer returns a function that connects one client as the store needs it: one connection a server, and no retries.
+// readPEM drops a byte order mark, which would hide the file's first block.
+func readPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return bytes.TrimPrefix(text, []byte("\ufeff")), err
+}
+
+// dialer returns a function that connects as the store needs: with no retries, and a connection for each
+// batch that is out, since the store's batches already do what pipelining would.
 func dialer(option rueidis.ClientOption, patience time.Duration) func() (rueidis.Client, error) {
-	option.DisableCache, option.DisableRetry, option.PipelineMultiplex = true, true, -1
-	option.DisableAutoPipelining = true
+	option.DisableCache, option.DisableRetry, option.DisableAutoPipelining, option.PipelineMultiplex = true, true, true, -1
 	option.ReadBufferEachConn, option.WriteBufferEachConn, option.RingScaleEachConn = 64<<10, 64<<10, 8
 	option.Dialer.Timeout, option.Sentinel.Dialer.Timeout, option.ConnWriteTimeout = patience, patience, 2*patience
 	option.ClusterOption.ShardsRefreshInterval, option.Sentinel.TopologyRefreshInterval = time.Second, time.Second

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -35,7 +36,11 @@ func TestTLSUserAndDatabase(t *testing.T) {
 	server := redistest.StartTLS(t)
 	server.AddUser("limits", "s3cr/et@", strings.Fields(aclRules)...)
 	server.AddUser("reader", "s3cret", "~*", "+@all", "-setrange", "-zpopmax")
-	ca := "ca_file=" + url.QueryEscape(server.CertFile)
+	certificate, err := os.ReadFile(server.CertFile)
+	must(t, err)
+	fromWindows := filepath.Join(t.TempDir(), "ca.pem")
+	must(t, os.WriteFile(fromWindows, []byte("\ufeff"+strings.ReplaceAll(string(certificate), "\n", "\r\n")), 0o600))
+	ca := "ca_file=" + url.QueryEscape(fromWindows)
 	files := "?" + ca + "&cert_file=" + url.QueryEscape(server.CertFile) + "&key_file=" + url.QueryEscape(server.KeyFile)
 
 	in := join(t, " REDISS://limits:s3cr%2Fet%40@"+server.TLSAddr+"/3"+files+"\r\n", Options{})
