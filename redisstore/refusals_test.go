@@ -27,10 +27,11 @@ func TestFloodsStayOffRedis(t *testing.T) {
 	}
 	for name, charges := range floods {
 		c.pass(time.Second)
-		before, first := in.batches(), in.allow(charges...)
-		for i := range time.Duration(999) {
+		before, wait := in.batches(), in.allow(charges...).RetryAfter
+		for range 999 {
 			c.pass(time.Millisecond)
-			want(t, "the wait", in.allow(charges...).RetryAfter, first.RetryAfter-(i+1)*time.Millisecond)
+			wait -= time.Millisecond
+			want(t, "the wait", in.allow(charges...).RetryAfter, wait)
 		}
 		want(t, "round trips in a second of a flood refused by a "+name, in.batches()-before, 10)
 	}
