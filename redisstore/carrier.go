@@ -44,8 +44,18 @@ func startCarrier(l *lane) *carrier {
 func (c *carrier) carryAll() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.isReady() {
+	for c.gather(); c.isReady(); c.gather() {
 		c.carry()
+	}
+}
+
+// gather lets callers that are ready to run join a small batch. With an idle processor, that takes no time.
+func (c *carrier) gather() {
+	for seen := 0; len(c.waiting) > seen && len(c.waiting) < 2*minOverlap; {
+		seen = len(c.waiting)
+		c.mu.Unlock()
+		runtime.Gosched()
+		c.mu.Lock()
 	}
 }
 

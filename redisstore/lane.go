@@ -81,13 +81,13 @@ func (l *lane) wakeCarrier() {
 	}
 }
 
-// carryAlone is submit for an idle lane, and otherwise reports false. It makes the round trip on
+// carryAlone is submit for a lane that is idle and was quiet, and otherwise reports false. It makes the round trip on
 // the caller's goroutine, where waking another, twice, would cost as much as Redis does.
 func (l *lane) carryAlone(r *request) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.carriers[maxBatchesOut]
-	if l.busy > 0 || len(l.waiting) > 0 || l.down.Load() {
+	if l.busy > 0 || len(l.waiting) > 0 || l.lastSize > 1 || l.down.Load() {
 		return false
 	}
 	l.waiting, l.refunds = append(l.waiting, r), l.refunds+r.refunds()
