@@ -1,16 +1,7 @@
--- Takes a batch of calls through their meters, in order. wire.go describes the arguments and the reply.
+-- Takes a batch of calls through their meters, in order.
 
 local SHADOW, CHECK, FORCE, CREDIT, RENEW = 1, 2, 3, 4, 6
 local FORGET, MOST_WORK = 255, 1500
-
-local keys, settings, charges = KEYS, ARGV[1], ARGV[2]
-local earliest, deadline, plain = unpack_from('<ddH', settings)
-local now, replaced_clock = earliest, earliest == deadline
-if not replaced_clock then
-  local time = call('TIME')
-  now = time[1] * 1e6 + time[2]
-  if now < earliest or now > deadline then return pack('<dH', now, 0) end
-end
 
 -- The reply starts as the stored states of the plain keys, and the reports on the others follow.
 local reply, replied = plain > 0 and call('MGET', unpack(keys, 1, plain)) or {}, plain
@@ -19,7 +10,7 @@ for k = 1, plain do
   if not state or #state ~= 40 then reply[k] = pack('<ddddd', 0, 0, 0, 0, 0) end
 end
 
-local shape, steps, steps_by_kind = 0, nil, {}
+local shape, steps_by_kind = 0, {}
 
 local function use_shape(position)
   local kind
@@ -35,22 +26,6 @@ local function use_shape(position)
     }
   end
   steps_by_kind[kind] = steps
-end
-
--- Setting a TTL costs Redis more than the write itself. So a key is kept a quarter longer than it need
--- be, up to ten minutes, and its state records until when. A replaced clock says nothing of real time.
-local function save(k, kept)
-  if rate == 0 then return end
-  local lifetime, ttl = steps.lifetime(), nil
-  if lifetime <= 0 then return call('DEL', keys[k]) end
-  if at + lifetime > kept then
-    local seconds = (at - now + lifetime + (lifetime < 2400e6 and lifetime / 4 or 600e6)) / 1e6 + 1.1
-    seconds = seconds - seconds % 1
-    kept, ttl = replaced_clock and 0 or now + seconds * 1e6 - 50000, format('%d', replaced_clock and seconds + 86400 or seconds)
-  end
-  if k > plain then return steps.save(ttl, kept) end
-  local state = pack('<ddddd', at, a, b, rate, kept)
-  if ttl then call('SET', keys[k], state, 'EX', ttl) else call('SETRANGE', keys[k], '0', state) end
 end
 
 -- Holds the meters of the keys that a later call of the batch charges too.

@@ -124,9 +124,10 @@ func (c *carrier) exchange(keys, args []string) (reply, error) {
 		c.watchdog.Reset(c.store.timeout)
 		defer c.watchdog.Stop()
 	}
+	script := c.batch.script()
 	c.mu.Unlock()
 	defer c.mu.Lock()
-	return replyOf(c.evalWithin(patience, batchScript, keys, args))
+	return replyOf(c.evalWithin(patience, script, keys, args))
 }
 
 // wasHeldUp reports whether this process noticed the timeout so late that the answer may lie unread. Our own load is no outage.

@@ -1,12 +1,9 @@
 package redisstore
 
 import (
-	_ "embed"
 	"encoding/binary"
 	"math"
 	"time"
-
-	"github.com/redis/rueidis"
 
 	"github.com/flyball/flyball/internal/algo"
 	"github.com/flyball/flyball/internal/core"
@@ -23,12 +20,6 @@ import (
 //	          to another key, as it left that: fits (1), at, spent, two log entries
 //
 // It does no call outside earliest and deadline, and stops early rather than hold Redis for long.
-// Its first line makes Redis refuse it whole when out of memory or read-only.
-
-//go:embed batch.lua
-var batchSource string
-
-var batchScript = rueidis.NewLuaScript("#!lua\n" + algo.Lua() + batchSource)
 
 const (
 	settingsHeaderSize = 18

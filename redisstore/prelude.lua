@@ -1,0 +1,28 @@
+-- What batch.lua and single.lua share. wire.go describes their arguments and reply.
+
+local keys, settings, charges = KEYS, ARGV[1], ARGV[2]
+local earliest, deadline, plain = unpack_from('<ddH', settings)
+local now, replaced_clock = earliest, earliest == deadline
+if not replaced_clock then
+  local time = call('TIME')
+  now = time[1] * 1e6 + time[2]
+  if now < earliest or now > deadline then return pack('<dH', now, 0) end
+end
+
+local steps -- of the meter at hand
+
+-- Setting a TTL costs Redis more than the write itself. So a key is kept a quarter longer than it need
+-- be, up to ten minutes, and its state records until when. A replaced clock says nothing of real time.
+local function save(k, kept)
+  if rate == 0 then return end
+  local lifetime, ttl = steps.lifetime(), nil
+  if lifetime <= 0 then return call('DEL', keys[k]) end
+  if at + lifetime > kept then
+    local seconds = (at - now + lifetime + (lifetime < 2400e6 and lifetime / 4 or 600e6)) / 1e6 + 1.1
+    seconds = seconds - seconds % 1
+    kept, ttl = replaced_clock and 0 or now + seconds * 1e6 - 50000, format('%d', replaced_clock and seconds + 86400 or seconds)
+  end
+  if k > plain then return steps.save(ttl, kept) end
+  local state = pack('<ddddd', at, a, b, rate, kept)
+  if ttl then call('SET', keys[k], state, 'EX', ttl) else call('SETRANGE', keys[k], '0', state) end
+end
