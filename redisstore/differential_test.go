@@ -104,8 +104,6 @@ func (d *duel) charges() (charges []core.Charge) {
 			cost, mode = 0, core.Check
 		case kind == core.Concurrent && mode == core.Credit: // places come back by their receipt
 			mode = core.Check
-		case kind == core.LeakyBucket && mode == core.Force: // Meter.Commit panics if only the queue refuses it
-			mode = core.Enforce
 		case rare == 0:
 			cost = 0
 		case rare == 1 && kind != core.Concurrent:
@@ -166,7 +164,7 @@ func (d *duel) correct() {
 	past := d.past[i]
 	d.past = slices.Delete(d.past, i, i+1)
 	c := past.charge.As(core.Credit)
-	if kind := core.DefOf(c.Limit).Kind; kind != core.Concurrent && kind != core.LeakyBucket {
+	if core.DefOf(c.Limit).Kind != core.Concurrent {
 		c = c.Limit.For(c.Key).Times(d.upTo(c.Cost() + 1)).As([]core.Mode{core.Credit, core.Credit, core.Force}[d.IntN(3)])
 	}
 	d.apply(core.Call{}, past, c)
