@@ -64,23 +64,19 @@ func (p *parser) parseTable(t table, r *bufio.Reader, emit func(batch) error) er
 	}
 	p.decimalComma = t.separator == ';'
 	_, _ = r.Discard(t.end) // cannot fail: findTable saw these bytes in r's buffer
-	rows := t.reader(r)
+	rows := t.rows(r)
 	for {
-		row, err := rows.Read()
-		if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
-			for line := malformed.StartLine; line <= malformed.Line; line++ {
-				p.finish(t.line+line, malformed.Err)
-			}
-			continue
-		}
-		if errors.Is(err, io.EOF) {
+		line := rows.line
+		row, unreadable, err := rows.next()
+		switch {
+		case errors.Is(err, io.EOF):
 			return emit(p.flush())
-		} else if err != nil {
+		case err != nil:
 			return err
-		}
-		if !isBlank(row) && !slices.Equal(row, t.header) {
-			line, _ := rows.FieldPos(0)
-			p.finish(t.line+line, p.parseRow(row, columns))
+		case unreadable != nil:
+			p.finish(line, unreadable)
+		case !isBlank(row) && !slices.Equal(row, t.header):
+			p.finish(line, p.parseRow(row, columns))
 		}
 		if p.rows == rowsPerBatch {
 			if err := emit(p.flush()); err != nil {

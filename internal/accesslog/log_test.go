@@ -139,7 +139,7 @@ func TestUnreadableLines(t *testing.T) {
 		t.Errorf("skipped %d lines, want 14", l.Skipped.Count)
 	}
 	table := "Title\ntime,cost\n1767366245,-1\n1767366245,1\n1767366245,1,2\n\"1767366245,1\n1767366245,1\n"
-	if got, want := dump(t, Options{}, table), "15:04:05 1\nlog0:3\nlog0:5\nlog0:6\nlog0:7"; got != want {
+	if got, want := dump(t, Options{}, table), "15:04:05 1\n15:04:05 1\nlog0:3\nlog0:5\nlog0:6"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -1,0 +1,78 @@
+package accesslog
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"io"
+)
+
+var errLongRow = errors.New("it is longer than 1 MiB, or has a quote that is never closed")
+
+// A rowReader gives encoding/csv one row at a time. Left to itself, that
+// would take the whole rest of a file for the cell that a stray quote opens.
+type rowReader struct {
+	from *bufio.Reader
+	line int // the number of the next one
+
+	row      bytes.Reader
+	buffered *bufio.Reader // reads row
+	cells    *csv.Reader   // reads buffered
+}
+
+func (t *table) rows(from io.Reader) *rowReader {
+	r := &rowReader{from: bufio.NewReaderSize(from, MaxLine), line: t.line + 1}
+	r.buffered = bufio.NewReader(&r.row)
+	r.cells = t.reader(r.buffered)
+	return r
+}
+
+// next returns the cells of a row, or why its first line is unreadable, in which case
+// it passes over only that line. After the last row, err is io.EOF.
+func (r *rowReader) next() (cells []string, unreadable, err error) {
+	ahead, _ := r.from.Peek(r.from.Buffered())
+	size, lines := measureRow(ahead)
+	if size == 0 {
+		if ahead, err = r.from.Peek(MaxLine); err != nil && (len(ahead) == 0 || !errors.Is(err, io.EOF)) {
+			return nil, nil, err
+		}
+		if size, lines = measureRow(ahead); size == 0 && len(ahead) == MaxLine {
+			return nil, errLongRow, r.skipLine()
+		} else if size == 0 {
+			size = len(ahead)
+		}
+	}
+	r.row.Reset(ahead[:size])
+	r.buffered.Reset(&r.row)
+	cells, err = r.cells.Read() // a blank line gives io.EOF, and no cells
+	if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
+		return nil, malformed.Err, r.skipLine()
+	}
+	r.line += lines
+	_, err = r.from.Discard(size)
+	return cells, nil, err
+}
+
+// measureRow finds the first end of a line outside quotes. Its size is 0 if text has none.
+func measureRow(text []byte) (size, lines int) {
+	quotes := 0
+	for line := range bytes.Lines(text) {
+		size, lines, quotes = size+len(line), lines+1, quotes+bytes.Count(line, []byte(`"`))
+		if quotes%2 == 0 && line[len(line)-1] == '\n' {
+			return size, lines
+		}
+	}
+	return 0, 0
+}
+
+func (r *rowReader) skipLine() error {
+	r.line++
+	for {
+		if _, err := r.from.ReadSlice('\n'); errors.Is(err, io.EOF) {
+			return nil
+		} else if !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+	}
+}
