@@ -89,6 +89,11 @@ func BenchmarkReplay(b *testing.B) {
 			policy := filepath.Join(b.TempDir(), "flyball.yaml")
 			e2e.WriteFile(b, policy, `rules: [{name: items, match: ["GET /v1/items/{id}"], key: ip, limit: 1000/hour}]`)
 			b.Run("route", func(b *testing.B) { measure(b, log, "--config", policy) })
+			dir := b.TempDir()
+			if err := e2e.Command(b, dir, "init").Run(); err != nil {
+				b.Fatal(err)
+			}
+			b.Run("starter", func(b *testing.B) { measure(b, log, "--config", filepath.Join(dir, "flyball.yaml")) })
 		})
 	}
 }

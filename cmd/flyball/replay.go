@@ -19,6 +19,7 @@ import (
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/accesslog"
+	"github.com/flyball/flyball/internal/clientaddr"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/replay"
 )
@@ -32,12 +33,13 @@ type replayCmd struct {
 	Suggest   bool         `group:"What to try" help:"Find the tightest rate and burst that leave --share of clients untouched."`
 	Anonymous bool         `group:"What to try" help:"Take every caller for anonymous, and so limit it by its address."`
 
-	Algorithm string           `group:"With --limit or --suggest" placeholder:"NAME" help:"token_bucket (default), leaky_bucket, fixed_window, sliding_counter or sliding_log."`
-	Burst     *config.Amount   `group:"With --limit or --suggest" placeholder:"N" help:"What a token bucket admits at once."`
-	Queue     *config.Amount   `group:"With --limit or --suggest" placeholder:"N" help:"How many wait in a leaky bucket."`
-	Key       []config.KeyPart `group:"With --limit or --suggest" placeholder:"KEY" help:"ip, global, header:NAME, query:NAME or cookie:NAME. Default: the log's key, else ip."`
-	Share     string           `group:"With --limit or --suggest" placeholder:"99.9%" help:"The share of clients that a suggestion leaves untouched."`
-	Period    string           `group:"With --limit or --suggest" placeholder:"1m" help:"The period of the suggested rate."`
+	Algorithm      string           `group:"With --limit or --suggest" placeholder:"NAME" help:"token_bucket (default), leaky_bucket, fixed_window, sliding_counter or sliding_log."`
+	Burst          *config.Amount   `group:"With --limit or --suggest" placeholder:"N" help:"What a token bucket admits at once."`
+	Queue          *config.Amount   `group:"With --limit or --suggest" placeholder:"N" help:"How many wait in a leaky bucket."`
+	Key            []config.KeyPart `group:"With --limit or --suggest" placeholder:"KEY" help:"ip, global, header:NAME, query:NAME or cookie:NAME. Default: the log's key, else ip."`
+	TrustedProxies []string         `group:"With --limit or --suggest" placeholder:"CIDR" help:"Load balancers whose logged X-Forwarded-For is believed."`
+	Share          string           `group:"With --limit or --suggest" placeholder:"99.9%" help:"The share of clients that a suggestion leaves untouched."`
+	Period         string           `group:"With --limit or --suggest" placeholder:"1m" help:"The period of the suggested rate."`
 
 	TimeField  string            `group:"Reading JSON and CSV" placeholder:"NAME" help:"The field or column of the time."`
 	KeyField   string            `group:"Reading JSON and CSV" placeholder:"NAME" help:"The one that tells clients apart. It may hold secrets, and is never shown."`
@@ -78,6 +80,8 @@ func (c *replayCmd) Validate() error {
 		return errors.New("--compare tries every algorithm: leave out --algorithm")
 	case hasPolicy && len(c.Key) > 0:
 		return errors.New("a policy has its own keys: leave out --key, or name a column with --key-field")
+	case hasPolicy && len(c.TrustedProxies) > 0:
+		return errors.New("a policy has its own trusted_proxies: leave out --trusted-proxies")
 	case !c.Suggest && c.Share+c.Period != "":
 		return errors.New("--share and --period go with --suggest")
 	}
@@ -129,8 +133,15 @@ func (c *replayCmd) options() (o replay.Options, err error) {
 	if o.Log.TimeZone, err = time.LoadLocation(c.TimeZone); err != nil {
 		return o, fmt.Errorf("--time-zone: %w", err)
 	}
+	for _, text := range c.TrustedProxies {
+		prefix, err := clientaddr.ParsePrefix(text)
+		if err != nil {
+			return o, fmt.Errorf("--trusted-proxies: %w", err)
+		}
+		o.TrustedProxies = append(o.TrustedProxies, prefix)
+	}
 	for _, path := range c.Config {
-		policy, err := config.Load(path)
+		policy, err := config.LoadOffline(path)
 		if err != nil {
 			return o, err
 		}

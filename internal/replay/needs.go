@@ -184,15 +184,15 @@ func (t *trial) lackOfClient(r *config.Rule) string {
 	byPlan := len(r.When.Plans) > 0 || max(len(r.Limit), len(r.Burst), len(r.Queue), len(r.Concurrent)) > 1
 	switch {
 	case !byPlan && !r.HasKey(config.KeyClient) && !r.HasKey(config.KeyAttr) && !r.HasKey(config.KeyClaim):
-	case t.options.Anonymous || !t.named && !sources.Any():
+	case t.anonymous || !t.named && !sources.Any():
 		if !t.log.Has(accesslog.Address) && !r.HasKey(config.KeyGlobal) {
 			return "each client's address or key (name it with --key-field)"
 		}
-		if !t.options.Anonymous && (r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim)) {
+		if !t.anonymous && (r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim)) {
 			return "each client's attributes or claims"
 		}
 	case !t.named && t.remote():
-		return "who each client is, since replay asks no lookup or JWKS URL" + hint
+		return "who each client is, since replay has no lookup, JWKS or token secret to tell it" + hint
 	case !t.named:
 		if !slices.ContainsFunc(credentialNeeds(t.policy), func(n need) bool { return t.log.Has(n.in(t.log.Options())) }) {
 			return "each client's API key or token" + hint

@@ -27,7 +27,6 @@ type player struct {
 
 	now       int64
 	engine    *rules.Engine
-	directory *clients.Directory
 	responses responses
 	sampled   int
 
@@ -41,8 +40,8 @@ func (t *trial) newPlayer(requests int) (p *player, err error) {
 	p.request = rules.Request{Door: rules.Replay, Header: http.Header{}, Client: &p.client}
 	p.responses = newResponses(t.log, t.rules, &p.now)
 	clock := func() time.Time { return time.UnixMicro(p.now) }
-	if p.directory, err = clients.Open(t.policy, clients.Options{Offline: true, Now: clock}); err != nil {
-		return nil, err
+	if t.policy.Clients.JWT != nil && !t.anonymous { // then this is the only player
+		t.tokenTime = &p.now
 	}
 	const statesPerRule = 4 // its own, the address's, the strikes and the ban
 	limiter := flyball.New(flyball.Config{Now: clock, MaxKeys: statesPerRule * len(t.rules) * requests})
@@ -50,33 +49,6 @@ func (t *trial) newPlayer(requests int) (p *player, err error) {
 	replayable.Rules = t.rules
 	p.engine, err = rules.New(&replayable, limiter, rules.Options{Now: clock})
 	return p, err
-}
-
-// grouping returns what tells apart requests that share no state under the policies, or nil. Replayed
-// apart, such groups use every core and stay in its cache. A part needs an engine and clients of its
-// own, so a policy that is slow to prepare is replayed whole.
-func grouping(policies []*config.File, anonymous bool) func(values []string) string {
-	byAddress, byClient := true, !anonymous
-	for _, policy := range policies {
-		if policy.Clients.Any() || len(policy.TrustedProxies) > 0 || len(policy.Rules) > 100 {
-			return nil
-		}
-		for i := range policy.Rules {
-			r := &policy.Rules[i]
-			byAddress = byAddress && (r.HasKey(config.KeyIP) || anonymous && r.HasKey(config.KeyClient))
-			byClient = byClient && r.HasKey(config.KeyClient) && r.PerAddress <= 0
-		}
-	}
-	if !byAddress && !byClient {
-		return nil
-	}
-	return func(v []string) string {
-		if name := cmp.Or(v[accesslog.Name], v[accesslog.Key]); !byAddress && name != "" {
-			return name
-		}
-		_, key := resolve(clientaddr.Resolver{}, v, nil)
-		return key
-	}
 }
 
 // resolve lets a host name stand for an address.
@@ -153,11 +125,13 @@ func (p *player) requestOf(ctx context.Context, e *accesslog.Entry) *rules.Reque
 	setHeader(req.Header, p.log.Options().Headers, v[accesslog.FirstHeader:])
 	if req.Addr, req.AddrKey = resolve(addresses, v, req.Header); addresses.Trusts(req.Addr) {
 		p.found.proxied++
+	} else if req.Addr.IsPrivate() || req.Addr.IsLoopback() {
+		p.found.private++
 	}
 	switch {
 	case p.named && (v[accesslog.Key] != "" || v[accesslog.Name] != ""):
 		p.client = p.identify(ctx, v)
-	case p.options.Anonymous:
+	case p.anonymous:
 		p.client = clients.Anonymous
 	default:
 		if p.client = p.directory.Identify(ctx, req.Header, req.AddrKey); v[accesslog.Address] == "" && !p.client.Known() {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/golang-jwt/jwt/v5"
 )
 
 // rows returns CSV whose rows each start with the seconds since noon, and may end in xN to repeat.
@@ -111,6 +113,41 @@ func TestPolicies(t *testing.T) {
 		if got := verdicts(replayText(t, c.log, policies(t, strings.ReplaceAll(c.policy, "\t", " ")))); got != c.want {
 			t.Errorf("%s:\n got %s\nwant %s", c.name, got, c.want)
 		}
+	}
+}
+
+func TestWithoutListedClientsAllAreAnonymous(t *testing.T) {
+	path := clientsFile(t)
+	if err := os.WriteFile(path, []byte("[]\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	r := replayText(t, rows("ip", "0 host x3"), policies(t, "clients: {file: '"+path+"'}\nrules: [{name: a, limit: {anonymous: 1/min, pro: 3/min}}]"))
+	if got := verdicts(r); got != "a 2/3 host" || !strings.Contains(r.Notes[0], "lists no clients") {
+		t.Errorf("got %s, with the notes %q", got, r.Notes)
+	}
+}
+
+func TestTokensAreVerifiedOnTheLogsClock(t *testing.T) {
+	secret := strings.Repeat("s", 32)
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"sub": "acme", "exp": noon.Unix() + 600}).SignedString([]byte(secret))
+	if err != nil {
+		t.Fatal(err)
+	}
+	log := rows("ip,authorization", "0 host,"+token+" x3", "3600 host,"+token+" x2")
+	r := replayText(t, log, policies(t, "clients: {jwt: {secret: "+secret+"}}\nrules: [{name: a, limit: 1/min}]"))
+	if got := verdicts(r); got != "a 3/5 acme host" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestClientsBehindProxiesStayTogether(t *testing.T) {
+	var lines []string
+	for proxy := range 100 {
+		lines = append(lines, fmt.Sprintf("0 10.0.0.%d,192.0.2.1", proxy))
+	}
+	r := replayText(t, rows("ip,x-forwarded-for", lines...), policies(t, "trusted_proxies: [10.0.0.0/8]\nrules: [{name: a, key: ip, limit: 1/min}]"))
+	if got := verdicts(r); got != "a 99/100 192.0.2.1" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"runtime"
 	"slices"
 	"strings"
@@ -25,8 +26,9 @@ type Options struct {
 	Policies []*config.File // one, or two to compare
 
 	// Rule is a policy's only rule, not yet validated. Without a Key it tells clients apart as the log does.
-	Rule    config.Rule
-	Compare bool // try Rule under each algorithm
+	Rule           config.Rule
+	TrustedProxies []netip.Prefix // of that policy
+	Compare        bool           // try Rule under each algorithm
 
 	// Share asks for a token bucket over Period, with Rule's key, that leaves this percentage of clients untouched.
 	Share  float64
@@ -107,7 +109,7 @@ func (o *Options) policies() ([]*config.File, error) {
 	}
 	var policies []*config.File
 	for _, rule := range variants {
-		policy, err := policyOf(rule)
+		policy, err := o.policyOf(rule)
 		if err != nil {
 			return nil, err
 		}
@@ -129,9 +131,9 @@ func underAlgorithm(rule config.Rule, algorithm flyball.Algorithm) config.Rule {
 	return rule
 }
 
-func policyOf(rule config.Rule) (*config.File, error) {
+func (o *Options) policyOf(rule config.Rule) (*config.File, error) {
 	rule.Name = "default"
-	policy := &config.File{Rules: []config.Rule{rule}}
+	policy := &config.File{Rules: []config.Rule{rule}, TrustedProxies: o.TrustedProxies}
 	err := policy.Validate()
 	if problems, ok := errors.AsType[config.Problems](err); ok { // the rule came from flags of the same names
 		err = fmt.Errorf("--%s: %s", strings.TrimPrefix(problems[0].Field, "rules[0]."), problems[0].Message)
@@ -141,7 +143,7 @@ func policyOf(rule config.Rule) (*config.File, error) {
 
 func (o *Options) read(ctx context.Context, sources []Source, policies []*config.File) (*accesslog.Log, error) {
 	options := withNeeds(o.Log, policies)
-	options.Group = grouping(policies, o.Anonymous)
+	options.Group = grouping(policies, o.Anonymous, &options)
 	options.Progress = func(lines int) { o.Progress(lines, 0) }
 	log, err := accesslog.New(options)
 	if err != nil {
@@ -172,8 +174,13 @@ func (o *Options) replay(ctx context.Context, log *accesslog.Log, policies []*co
 	progress := &progress{total: log.Requests * len(policies), tell: o.Progress}
 	var trials []*trial
 	for _, policy := range policies {
-		t := newTrial(log, policy, o, samples)
+		t, err := newTrial(log, policy, o, samples)
+		if err != nil {
+			return nil, err
+		}
 		trials = append(trials, t)
+	}
+	for _, t := range trials {
 		for i := range log.Parts {
 			group.Go(func() error { return t.play(ctx, &log.Parts[i], progress) })
 		}

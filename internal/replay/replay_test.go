@@ -174,8 +174,8 @@ func TestPartsGiveWhatTheWholeDoes(t *testing.T) {
 	})
 	for _, key := range []string{"ip", "client"} {
 		policy := "rules: [{name: a, key: " + key + ", limit: 5/min, ban: {after: 3, for: 1m}}, {name: b, key: " + key + ", limit: 2/s, algorithm: leaky_bucket}]\n"
-		split, whole := policies(t, policy), policies(t, policy+"trusted_proxies: [10.0.0.0/8]")
-		if grouping(split.Policies, false) == nil || grouping(whole.Policies, false) != nil {
+		split, whole := policies(t, policy), policies(t, policy+"clients: {jwt: {secret: "+strings.Repeat("s", 32)+"}}")
+		if grouping(split.Policies, false, &split.Log) == nil || grouping(whole.Policies, false, &whole.Log) != nil {
 			t.Fatal("the policies are replayed alike")
 		}
 		if got, want := replayText(t, log, split), replayText(t, log, whole); !reflect.DeepEqual(got, want) || want.Results[0].Banned == 0 {

@@ -83,13 +83,16 @@ func suggest(ctx context.Context, log *accesslog.Log, policy *config.File, o *Op
 
 	rule := o.Rule
 	rule.Limit, rule.Burst = config.ForAll(limit), config.ForAll(config.Amount(burst))
-	policy, err = policyOf(rule)
+	policy, err = o.policyOf(rule)
 	return s, policy, errors.Join(err, ctx.Err())
 }
 
 // histories groups the log's requests by their key under the policy's only rule.
 func histories(ctx context.Context, log *accesslog.Log, policy *config.File, o *Options) ([]history, error) {
-	t := newTrial(log, policy, o, nil)
+	t, err := newTrial(log, policy, o, nil)
+	if err != nil {
+		return nil, err
+	}
 	if len(t.rules) == 0 {
 		return nil, errors.New("no limit can be suggested: " + t.omitted[0].Reason)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/accesslog"
+	"github.com/flyball/flyball/internal/clients"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/rules"
 )
@@ -19,6 +20,10 @@ type trial struct {
 	policy  *config.File
 	options *Options
 	samples []int64 // when to measure the store
+
+	directory *clients.Directory // nil under Options.Anonymous
+	tokenTime *int64             // the instant at which tokens are verified
+	anonymous bool               // every caller is
 
 	rules    []config.Rule // those that can be replayed
 	omitted  []Omission
@@ -36,12 +41,15 @@ type findings struct {
 	held           []State        // by sample
 	refusedCallers map[string]int // only where two policies are compared
 
-	refused, blocked, unlimited               int
+	refused, blocked, unlimited, private      int
 	proxied, unlisted, unidentified, costless int
 }
 
-func newTrial(log *accesslog.Log, policy *config.File, o *Options, samples []int64) *trial {
+func newTrial(log *accesslog.Log, policy *config.File, o *Options, samples []int64) (*trial, error) {
 	t := &trial{log: log, policy: policy, options: o, samples: samples, named: !o.Anonymous && namesClients(log), useCosts: log.Has(accesslog.Cost)}
+	if err := t.openClients(); err != nil {
+		return nil, err
+	}
 	omit := func(rule, what string) {
 		t.omitted = append(t.omitted, Omission{policy.Path, rule, "the log lacks " + what})
 	}
@@ -64,7 +72,17 @@ func newTrial(log *accesslog.Log, policy *config.File, o *Options, samples []int
 		omit("exempt and block", "each client's address")
 	}
 	t.findings = t.newFindings()
-	return t
+	return t, nil
+}
+
+func (t *trial) openClients() (err error) {
+	if t.anonymous = t.options.Anonymous; t.anonymous {
+		return nil
+	}
+	t.tokenTime = &t.log.First
+	t.directory, err = clients.Open(t.policy, clients.Options{Offline: true, Now: func() time.Time { return time.UnixMicro(*t.tokenTime) }})
+	t.anonymous = err == nil && t.fileOnly() && t.directory.Len() == 0 && !t.named && t.log.Has(accesslog.Address)
+	return err
 }
 
 func (t *trial) newFindings() findings {
@@ -112,7 +130,7 @@ func (f *findings) merge(other *findings, top int) {
 		f.refusedCallers[caller] += n
 	}
 	f.refused, f.blocked, f.unlimited = f.refused+other.refused, f.blocked+other.blocked, f.unlimited+other.unlimited
-	f.proxied, f.unlisted = f.proxied+other.proxied, f.unlisted+other.unlisted
+	f.proxied, f.private, f.unlisted = f.proxied+other.proxied, f.private+other.private, f.unlisted+other.unlisted
 	f.unidentified, f.costless = f.unidentified+other.unidentified, f.costless+other.costless
 }
 
@@ -146,11 +164,14 @@ func (t *trial) notes() (notes []string) {
 	note(byName && t.log.Has(accesslog.Name), "Clients are told apart by the log's field %q.", t.log.Source(accesslog.Name))
 	note(byName && !t.log.Has(accesslog.Name), "Clients are told apart by the log's field %q. It may hold secrets, so it shows as the start "+
 		"of its SHA-256; if it holds names, pass --name-field %[1]q.", t.log.Source(accesslog.Key))
+	note(t.anonymous && !t.options.Anonymous, "%s lists no clients, so every caller is anonymous, and limited by its address.", printable(t.policy.Clients.File))
 	note(t.useCosts, "Each request costs what the log says.")
 	note(t.costless > 0, "No cost is logged for %s: there the rule's own cost applies.", counted(t.costless, "request"))
 	note(t.unlisted > 0, "The clients file lacks the sender of %s, who counts as anonymous.", counted(t.unlisted, "request"))
 	note(t.unidentified > 0 && t.unidentified < t.log.Requests, `No address or key is logged for %s: these count as the client "unknown".`, counted(t.unidentified, "request"))
 	note(t.proxied > 0, "The log has no %s for %s from a trusted proxy: these count as the proxy's own.", t.policy.ForwardedHeader, counted(t.proxied, "request"))
+	note(len(t.policy.TrustedProxies) == 0 && t.private > t.log.Requests/2 && !t.named,
+		"Most requests come from private addresses. If those are load balancers, name them with trusted_proxies in a policy, or with --trusted-proxies.")
 	for _, pair := range t.tallies {
 		own := pair[rules.Main]
 		note(own.tooFine && !t.log.SubSecond, "The log's times are whole seconds, which is too coarse for rule %q: all the requests "+

@@ -105,7 +105,11 @@ func (r *Report) overview() []*table {
 		tables = append(tables, r.ruleTable())
 	}
 	if len(r.Policies) > 0 {
-		totals := newTable("In all", "Policy", "#Refused", "#Share", "#Of those, blocked", "#Skipped or exempt")
+		title := "In all"
+		if len(r.NotReplayed) > 0 {
+			title += ", without what was not replayed"
+		}
+		totals := newTable(title, "Policy", "#Refused", "#Share", "#Of those, blocked", "#Skipped or exempt")
 		for _, p := range r.Policies {
 			totals.add(printable(p.Policy), number(p.Refused), percent(p.Refused, r.Requests), unlessZero(p.Blocked), unlessZero(p.Unlimited))
 		}
