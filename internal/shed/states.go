@@ -16,7 +16,10 @@ func (s *Shedder) advance(now time.Time) {
 	if s.trial == nil && s.overload != nil && s.queue.waiting <= 1 && now.Sub(s.overload.lastFull) > recoveryTime {
 		s.overload, s.watch.limited = nil, false
 	}
-	for s.queue.waiting > 0 && s.startNext(now) {
+	for s.queue.waiting > 0 {
+		if !s.startNext(now) {
+			break
+		}
 	}
 	if s.trial == nil && s.overload == nil {
 		s.queue = nil

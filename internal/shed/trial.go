@@ -45,7 +45,7 @@ func (t *trial) isOver(now time.Time) bool {
 
 func (t *trial) helped() bool {
 	if t.failing {
-		return t.samples.size() >= t.size() && t.samples.errorShare() < t.alarm.errorShare/4
+		return t.samples.size() >= t.size() && t.samples.errorShare() < t.errorShare/4
 	}
 	return t.samples.served >= windowSamples && t.samples.fastest.latency < t.fastest*6/10
 }
