@@ -58,7 +58,7 @@ type setup struct {
 	want      load.Outcome
 }
 
-// limit returns so much a unit that all passes, even through a leaky bucket that cannot queue, or so little that nothing does.
+// limit returns so much a unit that all passes without a wait, or so little that nothing does.
 func (s setup) limit() (amount int, unit string) {
 	switch {
 	case s.want == load.Refused:
@@ -69,7 +69,7 @@ func (s setup) limit() (amount int, unit string) {
 	return 100_000_000, "hour"
 }
 
-func eachCase(b *testing.B, withPeer bool, loadOn func(s servers, keys int) load.Load) {
+func eachCase(b *testing.B, isEnvoy bool, loadOn func(s servers, keys int) load.Load) {
 	for _, algorithm := range choices(*algorithms, "fixed_window,sliding_log,sliding_counter,token_bucket,leaky_bucket") {
 		setups := map[string]setup{"flood": {algorithm, 1, load.Refused}}
 		var names []string
@@ -82,6 +82,9 @@ func eachCase(b *testing.B, withPeer bool, loadOn func(s servers, keys int) load
 		}
 		for _, name := range append(names, "flood") {
 			s := setups[name]
+			if isEnvoy && s == (setup{"leaky_bucket", 1, load.Allowed}) {
+				continue // Envoy's calls cannot queue, so of those that arrive together only one passes
+			}
 			run := func(server string, start func(*testing.B, setup) servers) {
 				b.Run(algorithm+"/"+name+"/"+server, func(b *testing.B) {
 					started := start(b, s)
@@ -90,7 +93,7 @@ func eachCase(b *testing.B, withPeer bool, loadOn func(s servers, keys int) load
 			}
 			run("flyball-memory", startInMemory)
 			run("flyball-redis", startOnRedis)
-			if withPeer && algorithm == "fixed_window" {
+			if isEnvoy && algorithm == "fixed_window" {
 				run("ratelimit-redis", startPeer)
 			}
 		}
