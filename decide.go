@@ -9,9 +9,6 @@ import (
 	"github.com/flyball/flyball/internal/core"
 )
 
-// fewCharges is how many charges a call keeps on its stack.
-const fewCharges = 4
-
 // isSimple reports whether the memory store can make the whole decision by itself.
 func (l *Limiter) isSimple(charges []Charge) bool {
 	return len(charges) == 1 && l.direct && core.IsPlain(charges[0])
@@ -38,8 +35,8 @@ func (l *Limiter) decide(ctx context.Context, maxDelay time.Duration, charges []
 		return nil
 	case repeats:
 		return l.decideSummed(ctx, maxDelay, charges, results, d)
-	case results == nil && len(charges) <= fewCharges:
-		results = make([]Result, fewCharges)[:len(charges)]
+	case results == nil && len(charges) <= core.FewCharges:
+		results = make([]Result, core.FewCharges)[:len(charges)]
 	case results == nil:
 		s := scratchPool.Get().(*scratch)
 		defer scratchPool.Put(s)

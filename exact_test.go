@@ -74,10 +74,12 @@ func (h *history) upTo(most int64) int64 {
 func (h *history) withNewNumbers(spec flyball.Spec) flyball.Limit {
 	for {
 		spec.Limit = h.upTo(1e12)
-		if spec.Algorithm == flyball.AlgorithmTokenBucket {
+		switch spec.Algorithm {
+		case flyball.AlgorithmTokenBucket:
 			spec.Burst = h.upTo(1e12)
-		} else if spec.Algorithm == flyball.AlgorithmLeakyBucket {
+		case flyball.AlgorithmLeakyBucket:
 			spec.Queue = h.upTo(1e12)
+		default:
 		}
 		if limit, err := flyball.NewLimit(spec); err == nil { // else it drains too slowly
 			return limit

@@ -110,7 +110,7 @@ func (l *Limiter) Decide(ctx context.Context, maxDelay time.Duration, charges []
 
 // Peek returns what Allow would answer, and charges nothing. Its Remaining is what is there now.
 func (l *Limiter) Peek(ctx context.Context, charges ...Charge) (d Decision, err error) {
-	checks := make([]Charge, 0, fewCharges)
+	checks := make([]Charge, 0, core.FewCharges)
 	for _, c := range charges {
 		if c.Mode().Binds() {
 			checks = append(checks, c.As(Check))

@@ -13,7 +13,8 @@ const Undecided = math.MinInt64
 // Admit is a Meter's Advance, Judge and Commit for the commonest case, kept in registers: a positive
 // cost under unchanged numbers. Remaining is negative if it does not fit, and Undecided if only a Meter can tell.
 func (s State) Admit(shape *core.Shape, now, cost int64, maxDelay time.Duration) (next State, remaining int64, delay time.Duration) {
-	at, spent := max(now, s.At), int64(0)
+	var spent int64
+	at := max(now, s.At)
 	switch {
 	case shape.Kind.IsBucket():
 		s = s.drained(at, shape.Rate, shape.Period)

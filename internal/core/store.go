@@ -9,6 +9,9 @@ import (
 // MaxCharges is the most charges that one call may have.
 const MaxCharges = 128
 
+// FewCharges is how many charges a call keeps on its stack. Larger calls borrow room from a pool.
+const FewCharges = 4
+
 // ErrOverloaded is returned, with nothing charged, when too many calls already wait for the store.
 var ErrOverloaded = errors.New("too many calls are waiting for the rate limit store")
 

@@ -26,7 +26,7 @@ var accountPool = sync.Pool{New: func() any { return new([core.MaxCharges]accoun
 
 // Apply implements core.Store. It never fails.
 func (s *Store) Apply(_ context.Context, call core.Call, charges []core.Charge, results []core.Result) (core.Receipt, error) {
-	var few [3]account
+	var few [core.FewCharges]account
 	accounts := few[:]
 	if len(charges) > len(few) {
 		many := accountPool.Get().(*[core.MaxCharges]account)

@@ -14,7 +14,7 @@ type clock struct {
 	lastCustom atomic.Int64
 }
 
-func (c *clock) start() {
+func (c *clock) startClock() {
 	c.started = time.Now()
 	c.origin.Store(c.started.UnixNano())
 }

@@ -49,7 +49,7 @@ func New(maxKeys int) *Store {
 		shards:  make([]table, 1<<min(bits.Len(uint(maxKeys/minKeysPerShard/2)), shardBits)),
 		maxKeys: int64(maxKeys),
 	}
-	s.clock.start()
+	s.startClock()
 	s.overflow.spread = s.spread
 	for i := range s.shards {
 		s.shards[i].spread, s.shards[i].calls = s.spread, rand.Uint64()|1

@@ -176,7 +176,7 @@ func (t *table) rebuild() {
 }
 
 func (t *table) holdShape(shape *core.Shape) uint32 {
-	i, held := t.shapeIndex[*shape]
+	i, held := t.findShape(shape)
 	if !held {
 		if t.shapeIndex == nil {
 			t.shapeIndex, t.shapes = map[core.Shape]uint32{}, make([]sharedShape, 1, 2)
@@ -186,6 +186,18 @@ func (t *table) holdShape(shape *core.Shape) uint32 {
 	}
 	t.shapes[i].slots++
 	return i
+}
+
+// findShape tries the first few before the map, which costs a new key two cache misses.
+func (t *table) findShape(shape *core.Shape) (uint32, bool) {
+	const few = 4
+	for i := 1; i < len(t.shapes) && i <= few; i++ {
+		if t.shapes[i].slots > 0 && t.shapes[i].Shape == *shape {
+			return uint32(i), true
+		}
+	}
+	i, held := t.shapeIndex[*shape]
+	return i, held
 }
 
 func (t *table) releaseShape(i uint32) {
