@@ -108,6 +108,8 @@ func TestExpiredStateGoesBeforeLive(t *testing.T) {
 		r.chargeMany(short, "", maxKeys/2, 10)
 		r.chargeMany(long, "old", maxKeys/2, 1)
 		r.now = r.now.Add(time.Second)
+		r.Store.now()
+		r.sweepInBackground() // lets the expired keys linger, and must not put off the sweep for room
 		r.chargeMany(long, "new", maxKeys/2, 1)
 		r.wantStats(int64(maxKeys), 0)
 	}

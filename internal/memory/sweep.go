@@ -16,11 +16,17 @@ const (
 	linger = 5_000_000
 )
 
-// A sweeper goes round the shards, dropping expired state from one at a time.
+// A sweeper drops expired state from one shard at a time. It makes room on
+// a tour of its own, because the one in the background lets state linger.
 type sweeper struct {
+	background, forRoom tour
+	ticking             atomic.Bool
+}
+
+// A tour goes round the shards.
+type tour struct {
 	turn      atomic.Uint64
 	nextRound atomic.Int64 // a round starts no earlier than this
-	ticking   atomic.Bool
 }
 
 // add inserts a key for which room is counted, in the place of expired ones if the table would have to grow.
@@ -55,10 +61,7 @@ func (s *Store) keepSweeping() {
 		if s == nil {
 			return
 		}
-		now := s.backgroundNow()
-		for range shardsPerTick {
-			s.sweepNext(now, now-linger)
-		}
+		s.sweepInBackground()
 		s.sweeper.ticking.Store(false)
 		if s.keys.Load() > 0 {
 			s.keepSweeping()
@@ -66,23 +69,30 @@ func (s *Store) keepSweeping() {
 	})
 }
 
+func (s *Store) sweepInBackground() {
+	now := s.backgroundNow()
+	for range shardsPerTick {
+		s.sweepNext(&s.sweeper.background, now, now-linger)
+	}
+}
+
 // sweepForRoom lets expired state go before anything is evicted, at a small cost to any one call.
 func (s *Store) sweepForRoom(now int64) {
-	if s.sweepNext(now, now) == 0 {
-		s.sweepNext(now, now)
+	if s.sweepNext(&s.sweeper.forRoom, now, now) == 0 {
+		s.sweepNext(&s.sweeper.forRoom, now, now)
 	}
 }
 
 // sweepNext sweeps the shard whose turn it is, and returns how many keys went. Rounds are a
 // microsecond apart for each key held, which keeps sweeping to a few percent of one core.
-func (s *Store) sweepNext(now, expiredBy int64) int {
-	turn := s.sweeper.turn.Load()
+func (s *Store) sweepNext(tour *tour, now, expiredBy int64) int {
+	turn := tour.turn.Load()
 	shard := int(turn % uint64(len(s.shards)))
-	if shard == 0 && now < s.sweeper.nextRound.Load() || !s.sweeper.turn.CompareAndSwap(turn, turn+1) {
+	if shard == 0 && now < tour.nextRound.Load() || !tour.turn.CompareAndSwap(turn, turn+1) {
 		return 0
 	}
 	if shard == 0 {
-		s.sweeper.nextRound.Store(now + s.keys.Load())
+		tour.nextRound.Store(now + s.keys.Load())
 		s.sweep(&s.overflow, expiredBy)
 	}
 	return s.sweep(&s.shards[shard], expiredBy)
