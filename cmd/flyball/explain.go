@@ -62,8 +62,9 @@ func (c *explainCmd) Run(ctx context.Context, command *kong.Context) error {
 		if _, known := file.PlanNamed(c.Plan); !known && file.PlansListed() {
 			return fmt.Errorf("there is no plan %q: use one of %s", c.Plan, strings.Join(file.Plans, ", "))
 		}
-		client := engine.Vouched(cmp.Or(c.Client, directory.Identify(ctx, r.Header, req.AddrKey).Name), c.Plan, nil)
-		req.Client = &client
+		var owner clients.Client
+		directory.Identify(ctx, r.Header, req.AddrKey, &owner)
+		req.Client = new(engine.Vouched(cmp.Or(c.Client, owner.Name), c.Plan, nil))
 	}
 	var outcome rules.Outcome
 	engine.Match(ctx, &req, &outcome)

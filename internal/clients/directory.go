@@ -70,29 +70,29 @@ func Open(policy *config.File, options Options) (*Directory, error) {
 // Len returns how many clients the file has.
 func (d *Directory) Len() int { return len(d.file.records) }
 
-// Identify returns the sender of a request with these headers, or Anonymous: the owner of its API key,
-// or else the subject of its bearer token. addrKey is the key of its resolved address. It waits only
-// when it has to ask the lookup or JWKS URL.
-func (d *Directory) Identify(ctx context.Context, header http.Header, addrKey string) Client {
+// Identify sets client to the sender of a request with these headers: the owner of its API key, or
+// else the subject of its bearer token, or else Anonymous. addrKey is the key of its resolved address.
+// It waits only when it has to ask the lookup or JWKS URL. A Client is too large to return quickly.
+func (d *Directory) Identify(ctx context.Context, header http.Header, addrKey string, client *Client) {
 	keyHeader := d.policy.Clients.Header
 	if d.Len() > 0 || d.lookup != nil {
 		for _, key := range firstFew(header[string(keyHeader)]) {
 			if keyHeader == config.Bearer {
 				key = withoutBearer(key)
 			}
-			if client, ok := d.byKey(ctx, key, cmp.Or(addrKey, "unknown")); ok {
-				return client
+			if d.byKey(ctx, key, cmp.Or(addrKey, "unknown"), client) {
+				return
 			}
 		}
 	}
 	if d.tokens != nil {
 		for _, value := range firstFew(header[string(config.Bearer)]) {
-			if client, ok := d.byToken(ctx, withoutBearer(value)); ok {
-				return client
+			if d.byToken(ctx, withoutBearer(value), client) {
+				return
 			}
 		}
 	}
-	return Anonymous
+	*client = Anonymous
 }
 
 func firstFew(values []string) []string { return values[:min(len(values), maxCredentials)] }
@@ -106,62 +106,57 @@ func withoutBearer(value string) string {
 	return value
 }
 
-func (d *Directory) byKey(ctx context.Context, key, addrKey string) (Client, bool) {
+func (d *Directory) byKey(ctx context.Context, key, addrKey string, client *Client) bool {
 	if key == "" || len(key) > maxKeyBytes {
-		return Anonymous, false
+		return false
 	}
 	hash := hashOf(key)
 	if owner := d.file.byKey.find(digestOf(hash)); !owner.empty() {
-		return d.file.client(owner), true
+		d.file.read(owner, client)
+		return true
 	}
 	if d.lookup == nil || d.tokens != nil && isToken(key) && d.policy.Clients.Header == config.Bearer {
-		return Anonymous, false
+		return false
 	}
-	return d.clientOf(d.lookup.find(ctx, hash, addrKey))
+	return d.read(d.lookup.find(ctx, hash, addrKey), client)
 }
 
-func (d *Directory) byToken(ctx context.Context, token string) (Client, bool) {
-	if d.tokens == nil || !isToken(token) {
-		return Anonymous, false
-	}
-	return d.clientOf(d.tokens.find(ctx, token))
+func (d *Directory) byToken(ctx context.Context, token string, client *Client) bool {
+	return d.tokens != nil && isToken(token) && d.read(d.tokens.find(ctx, token), client)
 }
 
 // ByKey finds the owner of an API key or token for an operator, whose misses are not limited.
 func (d *Directory) ByKey(ctx context.Context, key string) (Client, bool) {
-	if client, ok := d.byKey(ctx, key, ""); ok {
-		return client, true
-	}
-	return d.byToken(ctx, key)
+	client := Anonymous
+	found := d.byKey(ctx, key, "", &client) || d.byToken(ctx, key, &client)
+	return client, found
 }
 
 // ByName finds a client in the file, or else one whose key or token is cached.
 func (d *Directory) ByName(name string) (Client, bool) {
 	key := digestOf(hashOf(name))
-	if client, ok := d.file.named(key); ok {
-		return client, true
+	client, found := d.file.named(key)
+	if !found && d.lookup != nil {
+		found = d.read(d.lookup.known.byName.get(key), &client)
 	}
-	var a *answer
-	if d.lookup != nil {
-		a = d.lookup.known.byName.get(key)
+	if !found && d.tokens != nil {
+		found = d.read(d.tokens.known.byName.get(key), &client)
 	}
-	if a == nil && d.tokens != nil {
-		a = d.tokens.known.byName.get(key)
-	}
-	return d.clientOf(a)
+	return client, found
 }
 
-// clientOf reads a, which may be nil, under this directory's policy.
-func (d *Directory) clientOf(a *answer) (Client, bool) {
+// read sets client to what a means under this directory's policy, unless a is nil.
+func (d *Directory) read(a *answer, client *Client) bool {
 	if a == nil {
-		return Anonymous, false
+		return false
 	}
 	b := a.bound.Load()
 	if b == nil || b.directory != d.id {
 		b = &binding{d.id, d.bind(a)}
 		a.bound.Store(b)
 	}
-	return b.client, true
+	*client = b.client
+	return true
 }
 
 // bind gives a token's subject what the file says of that name, but for a plan that the token names.

@@ -81,10 +81,15 @@ func (f *file) named(name digest) (Client, bool) {
 	if !ok {
 		return Anonymous, false
 	}
-	return f.client(f.records[i].span), true
+	var client Client
+	f.read(f.records[i].span, &client)
+	return client, true
 }
 
-func (f *file) client(s span) Client {
+// read sets each field by itself, which is quicker than copying a Client just made.
+func (f *file) read(s span, client *Client) {
 	bound := &f.bound[s.terms]
-	return Client{Name: f.text[s.start:s.attrs], Plan: bound.plan, Limits: bound.limits, packed: f.text[s.attrs:s.end]}
+	client.Name, client.packed = f.text[s.start:s.attrs], f.text[s.attrs:s.end]
+	client.Plan, client.Limits = bound.plan, bound.limits
+	client.attrs, client.claims = nil, nil
 }

@@ -61,14 +61,14 @@ func TestKeyHeaders(t *testing.T) {
 	r.expect("no plan", r.withKey("plain-key", ""), "plain", "default")
 	r.expect("the hash as a key", r.withKey(hashOf("acme-key").String(), ""), "", "anonymous")
 	r.expect("a key in the wrong header", r.withBearer("acme-key"), "", "anonymous")
-	r.expect("a key behind a decoy", r.Identify(t.Context(), http.Header{"X-Api-Key": {"decoy", "acme-key"}}, ""), "acme", "pro")
+	r.expect("a key behind a decoy", r.sender(t.Context(), http.Header{"X-Api-Key": {"decoy", "acme-key"}}, ""), "acme", "pro")
 
 	must(t, r.load(`file: c.yaml, header: "Authorization: Bearer"`))
 	for _, value := range []string{"Bearer acme-key", "bearer   acme-key", "BEARER\tacme-key", "acme-key"} {
-		r.expect(value, r.Identify(t.Context(), http.Header{"Authorization": {value}}, ""), "acme", "pro")
+		r.expect(value, r.sender(t.Context(), http.Header{"Authorization": {value}}, ""), "acme", "pro")
 	}
 	header, ctx := http.Header{"Authorization": {"Bearer acme-key"}}, t.Context()
-	if n := testing.AllocsPerRun(100, func() { r.Identify(ctx, header, "") }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { r.sender(ctx, header, "") }); n != 0 {
 		t.Errorf("a look-up allocates %v times", n)
 	}
 }
@@ -261,7 +261,7 @@ func BenchmarkFile(b *testing.B) {
 				header := http.Header{"X-Api-Key": {""}}
 				value, ctx := header["X-Api-Key"], b.Context()
 				for i := 0; b.Loop(); i++ {
-					if value[0] = keys[i%len(keys)]; !r.Identify(ctx, header, "").Known() {
+					if value[0] = keys[i%len(keys)]; !r.sender(ctx, header, "").Known() {
 						b.Fatal("unknown")
 					}
 				}

@@ -2,6 +2,7 @@ package clients
 
 import (
 	"bytes"
+	"context"
 	"log/slog"
 	"net/http"
 	"os"
@@ -74,11 +75,11 @@ func (r *rig) load(sources string) error {
 }
 
 func (r *rig) withKey(key, addr string) Client {
-	return r.Identify(r.t.Context(), http.Header{"X-Api-Key": {key}}, addr)
+	return r.sender(r.t.Context(), http.Header{"X-Api-Key": {key}}, addr)
 }
 
 func (r *rig) withBearer(token string) Client {
-	return r.Identify(r.t.Context(), http.Header{"Authorization": {"Bearer " + token}}, "192.0.2.1")
+	return r.sender(r.t.Context(), http.Header{"Authorization": {"Bearer " + token}}, "192.0.2.1")
 }
 
 func (r *rig) expect(what string, got Client, name, plan string) {
@@ -90,4 +91,9 @@ func (r *rig) expect(what string, got Client, name, plan string) {
 
 func entry(name, more string) string {
 	return "- {name: " + name + ", " + more + "key_sha256: " + hashOf(name+"-key").String() + "}\n"
+}
+
+func (r *rig) sender(ctx context.Context, header http.Header, addr string) (client Client) {
+	r.Identify(ctx, header, addr, &client)
+	return client
 }

@@ -101,7 +101,7 @@ func TestLookupCallsOnceForAKey(t *testing.T) {
 	})
 	gone, hangUp := context.WithCancel(t.Context())
 	hangUp()
-	r.expect("the first caller hangs up", r.Identify(gone, http.Header{"X-Api-Key": {"k"}}, "a"), "", "anonymous")
+	r.expect("the first caller hangs up", r.sender(gone, http.Header{"X-Api-Key": {"k"}}, "a"), "", "anonymous")
 	var callers sync.WaitGroup
 	for i := range 50 {
 		callers.Go(func() { r.expect("a waiting caller", r.withKey("k", fmt.Sprint(i)), "acme", "pro") })

@@ -105,7 +105,7 @@ func TestOnlyValidTokensCount(t *testing.T) {
 		}
 	}
 	header, ctx := http.Header{"Authorization": {"Bearer " + valid}}, t.Context()
-	if n := testing.AllocsPerRun(100, func() { r.Identify(ctx, header, "") }); n != 0 {
+	if n := testing.AllocsPerRun(100, func() { r.sender(ctx, header, "") }); n != 0 {
 		t.Errorf("a cached token allocates %v times", n)
 	}
 	r.advance(time.Hour)
@@ -198,7 +198,7 @@ func BenchmarkCachedToken(b *testing.B) {
 	r, _, _ := jwksRig(b, publish(id))
 	header, ctx := http.Header{"Authorization": {"Bearer " + id.sign(r.claims())}}, b.Context()
 	for b.Loop() {
-		if !r.Identify(ctx, header, "").Known() {
+		if !r.sender(ctx, header, "").Known() {
 			b.Fatal("unknown")
 		}
 	}

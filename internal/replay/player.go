@@ -134,7 +134,8 @@ func (p *player) requestOf(ctx context.Context, e *accesslog.Entry) *rules.Reque
 	case p.anonymous:
 		p.client = clients.Anonymous
 	default:
-		if p.client = p.directory.Identify(ctx, req.Header, req.AddrKey); v[accesslog.Address] == "" && !p.client.Known() {
+		p.directory.Identify(ctx, req.Header, req.AddrKey, &p.client)
+		if v[accesslog.Address] == "" && !p.client.Known() {
 			p.found.unidentified++
 		}
 	}

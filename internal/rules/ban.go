@@ -69,13 +69,15 @@ func (e *Engine) applyBan(ctx context.Context, o *Outcome, i int, mayStrike bool
 	switch {
 	case ban.Unavailable:
 	case !ban.Fits:
-		if o.markBanned(main, ban.RetryAfter); e.banHints != nil {
+		o.markBanned(main, ban.RetryAfter)
+		if e.banHints != nil {
 			slot, sum := e.banHints.slot(o.Met[i].Rule, o.Charges[i].Key)
 			slot.Store(sum)
 		}
 	case mayStrike && !own.Fits && !own.Degraded && !own.Unavailable: // a degraded refusal may be others' doing
 		left, err := e.strike(context.WithoutCancel(ctx), o.rule(main), o.Met[main].strikes, o.Charges[main].Key)
-		if e.complain("a refusal could not be counted towards a ban", err); left > 0 {
+		e.complain("a refusal could not be counted towards a ban", err)
+		if left > 0 {
 			o.extendWait(main, left)
 		}
 	}

@@ -2,14 +2,13 @@ package rules
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/answer"
-	"github.com/flyball/flyball/internal/bodykey"
 	"github.com/flyball/flyball/internal/clientaddr"
 	"github.com/flyball/flyball/internal/clients"
 	"github.com/flyball/flyball/internal/config"
@@ -18,6 +17,9 @@ import (
 var (
 	blocked       = answer.Refusal{Status: http.StatusForbidden, Code: "blocked", Message: "Requests from this address are blocked."}
 	ambiguousPath = answer.Refusal{Status: http.StatusBadRequest, Code: "ambiguous_path", Message: "The path can be read in too many ways."}
+	tooManyLimits = answer.Refusal{
+		Status: http.StatusBadRequest, Code: "too_many_limits", Message: fmt.Sprintf("The request falls under more than %d limits.", flyball.MaxCharges),
+	}
 )
 
 // Decide charges a request under every rule that applies to it, all or nothing, and overwrites o.
@@ -25,14 +27,16 @@ var (
 // last until the response, follow it with o.Complete, or use Serve.
 func (e *Engine) Decide(ctx context.Context, req *Request, o *Outcome) {
 	start := e.startClock(o)
-	if e.Match(ctx, req, o); o.Verdict == Admitted && len(o.Charges) > 0 {
+	e.Match(ctx, req, o)
+	if o.Verdict == Admitted && len(o.Charges) > 0 {
 		var err error
 		switch {
 		case e.banHints != nil && e.stillBanned(ctx, o):
 		case !o.queues || req.Door == Replay:
 			o.Decision, err = e.limiter.Decide(ctx, flyball.Never, o.Charges, o.Results)
 		default:
-			if o.Decision, err = answer.Admit(ctx, req.HTTP, e.limiter, o.Charges, o.Results); !start.IsZero() {
+			o.Decision, err = answer.Admit(ctx, req.HTTP, e.limiter, o.Charges, o.Results)
+			if !start.IsZero() {
 				start = start.Add(o.Decision.Delay)
 			}
 		}
@@ -63,7 +67,8 @@ func (e *Engine) observe(o *Outcome, start time.Time) {
 // Match is the first half of Decide: it finds the client and the charges, and does not ask the store.
 func (e *Engine) Match(ctx context.Context, req *Request, o *Outcome) {
 	o.begin(e)
-	if o.Addr, o.AddrKey = req.Addr, req.AddrKey; o.AddrKey == "" {
+	o.Addr, o.AddrKey = req.Addr, req.AddrKey
+	if o.AddrKey == "" {
 		o.AddrKey = clientaddr.Key(req.Addr)
 	}
 	o.preflight = e.isPreflight(req)
@@ -80,13 +85,13 @@ func (e *Engine) Match(ctx context.Context, req *Request, o *Outcome) {
 	case err == nil && e.skip.Covers(&o.target):
 		o.Verdict = Skipped
 	}
-	if e.identify(ctx, req, o); o.Verdict != Admitted {
+	e.identify(ctx, req, o)
+	if o.Verdict != Admitted {
 		return
 	}
 	if len(o.overrides) > 0 {
-		if o.checkBan(nil, o.AddrKey); o.Client.Known() {
-			o.checkBan(nil, valuePart(o.Client.Name))
-		}
+		o.checkBan(banOverride, nil, o.AddrKey)
+		o.checkClientBan(o.Client.Name)
 	}
 	e.index.find(req, o)
 	for i, c := range o.candidates {
@@ -98,6 +103,10 @@ func (e *Engine) Match(ctx context.Context, req *Request, o *Outcome) {
 		}
 	}
 	o.finishCharges()
+	if o.Verdict == Admitted && len(o.Charges) > flyball.MaxCharges {
+		e.complain("a request was refused", fmt.Errorf("it meets %d limits, and at most %d can apply: narrow the rules", len(o.Charges), flyball.MaxCharges))
+		o.turnAway(Invalid, tooManyLimits)
+	}
 }
 
 func (e *Engine) identify(ctx context.Context, req *Request, o *Outcome) {
@@ -105,22 +114,12 @@ func (e *Engine) identify(ctx context.Context, req *Request, o *Outcome) {
 	case req.Client != nil:
 		o.Client = *req.Client
 	case e.options.Clients != nil:
-		o.Client = e.options.Clients.Identify(ctx, req.Header, o.AddrKey)
+		e.options.Clients.Identify(ctx, req.Header, o.AddrKey, &o.Client)
 	}
 	o.preflight = o.preflight && !o.Client.Known()
 	if o.Client.Plan != config.Anonymous {
 		o.PlanIndex = e.indexOfPlan(o.Client.Plan)
 	}
-}
-
-func clientValue(client *clients.Client, part config.KeyPart) string {
-	switch part.Kind {
-	case config.KeyAttr:
-		return client.Attr(part.Name)
-	case config.KeyClaim:
-		return client.Claim(part.Name)
-	}
-	return client.Name
 }
 
 // meet adds the charges of a rule that applies.
@@ -129,42 +128,48 @@ func (e *Engine) meet(r *rule, req *Request, o *Outcome) {
 	if !a.limited() && len(o.overrides) == 0 {
 		return
 	}
-	key, err := o.key(r, req)
-	if unreadable, ok := errors.AsType[*bodykey.Error](err); ok {
-		if a.limited() {
-			o.turnAway(Invalid, answer.Refusal{Status: unreadable.Status, Code: unreadable.Code, Message: unreadable.Message, Rule: r.Name})
-		}
-		return
-	}
 	cost := r.cost(&o.target)
 	if req.Cost != nil {
 		cost = *req.Cost
 	}
-	o.add(r, a, key, cost, 0)
+	if r.byClient && !o.preflight { // the default key, which needs no search
+		o.add(r, a, o.partOf(o.Client.Name), cost, 0)
+		return
+	}
+	if err := o.findKeys(r, req); err != nil {
+		if a.limited() {
+			o.turnAway(Invalid, answer.Refusal{Status: err.Status, Code: err.Code, Message: err.Message, Rule: r.Name})
+		}
+		return
+	}
+	for _, key := range o.keys {
+		o.add(r, a, key, cost, 0)
+	}
 }
 
 // allowanceOf returns the limits of a client on a plan.
 func (e *Engine) allowanceOf(r *rule, plan int, client *clients.Client) *allowance {
-	if len(client.Limits) > 0 {
-		if own, ok := client.Limits[r.Name]; ok {
-			a, err := r.allow(e.plans[plan], own)
-			if e.complain("a client's own limit is invalid, so its plan's applies", err); err == nil {
-				if a.durable() {
-					e.persisting.Do(func() { e.complain("a client's own quota will not outlast a restart", e.options.Persist()) })
-				}
-				return &a
-			}
-		}
+	own, ok := client.Limits[r.Name]
+	if !ok {
+		return &r.byPlan[plan]
 	}
-	return &r.byPlan[plan]
+	a, err := r.allow(e.plans[plan], own)
+	if err != nil {
+		e.complain("a client's own limit is invalid, so its plan's applies", err)
+		return &r.byPlan[plan]
+	}
+	if a.durable() {
+		e.persisting.Do(func() { e.complain("a client's own quota will not outlast a restart", e.options.Persist()) })
+	}
+	return &a
 }
 
 // add appends r's charges to key, unless it is unlimited.
 func (o *Outcome) add(r *rule, a *allowance, key string, cost int64, input int) {
 	if len(o.overrides) > 0 {
 		if !r.Shadow {
-			o.checkBan(r, key)
-			o.checkBan(nil, key)
+			o.checkBan(banOverride, r, key)
+			o.checkBan(banOverride, nil, key)
 		}
 		a, _ = o.engine.withOverride(o.overrides, r, key, o.PlanIndex, a)
 	}
@@ -172,7 +177,8 @@ func (o *Outcome) add(r *rule, a *allowance, key string, cost int64, input int) 
 		return
 	}
 	o.Met = append(o.Met, Met{Rule: r.index, Role: Main, Input: input, strikes: a.strikes})
-	if o.Charges = append(o.Charges, a.limit.For(key).Times(cost)); r.plain {
+	o.Charges = append(o.Charges, a.limit.For(key).Times(cost))
+	if r.plain {
 		return
 	}
 	mode, banMode := flyball.Enforce, flyball.Check
@@ -181,13 +187,16 @@ func (o *Outcome) add(r *rule, a *allowance, key string, cost int64, input int) 
 	}
 	main := &o.Charges[len(o.Charges)-1]
 	*main = main.As(mode)
-	o.guesses, o.queues, o.holds = o.guesses || r.guesses(), o.queues || r.queues() && !r.Shadow, o.holds || r.Concurrent != nil
-	if r.PerAddress > 0 && o.AddrKey != "" {
+	o.guesses = o.guesses || r.guesses()
+	o.queues = o.queues || r.queues() && !r.Shadow
+	o.holds = o.holds || r.Concurrent != nil
+	ofAddress := Met{Rule: r.index, Role: Address, Input: input}
+	if r.PerAddress > 0 && o.AddrKey != "" && !slices.Contains(o.Met, ofAddress) {
 		address := o.AddrKey
 		if o.preflight {
 			address = preflightKey + address
 		}
-		o.Met = append(o.Met, Met{Rule: r.index, Role: Address, Input: input})
+		o.Met = append(o.Met, ofAddress)
 		o.Charges = append(o.Charges, a.address.For(address).Times(cost).As(mode))
 	}
 	if r.Ban != nil {

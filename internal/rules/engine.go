@@ -90,7 +90,8 @@ func New(file *config.File, limiter *flyball.Limiter, options Options) (*Engine,
 		if err := r.compile(&file.Rules[i], i, e.plans); err != nil {
 			return nil, fmt.Errorf("rule %s: %w", r.Name, err)
 		}
-		if e.byName[r.Name] = r; r.Ban != nil && e.banHints == nil && limiter.Store().Stats().Shared {
+		e.byName[r.Name] = r
+		if r.Ban != nil && e.banHints == nil && limiter.Store().Stats().Shared {
 			e.banHints = &banHints{seed: maphash.MakeSeed()}
 		}
 	}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"net/http"
@@ -53,76 +54,113 @@ func addressPart(text string) (string, bool) {
 	return clientaddr.Key(addr.WithZone("")), true
 }
 
-// key returns the request's key under r. The address stands for a value that it lacks.
-func (o *Outcome) key(r *rule, req *Request) (key string, err error) {
-	for i, part := range r.key {
-		var value string
-		if value, err = o.value(r, part, req); err != nil && !r.Shadow {
-			return "", err
-		}
-		switch {
-		case part.Kind == config.KeyGlobal:
-		case value == "":
-			value = o.AddrKey
-		default:
-			value = valuePart(value)
-		}
-		if i > 0 {
-			value = key + separator + value
-		}
-		key = value
+// maxKeys bounds the keys of one request under one rule.
+const maxKeys = 16
+
+// partOf returns the part of a key that stands for value. The address stands for a missing one.
+func (o *Outcome) partOf(value string) string {
+	if value == "" {
+		return o.AddrKey
 	}
-	if o.preflight {
-		key = preflightKey + key
-	}
-	return key, nil
+	return valuePart(value)
 }
 
-func (o *Outcome) value(r *rule, part config.KeyPart, req *Request) (string, error) {
-	switch part.Kind {
-	case config.KeyClient, config.KeyAttr, config.KeyClaim:
-		return clientValue(&o.Client, part), nil
-	case config.KeyHeader:
-		values := req.header(part.Name)
-		if len(values) == 1 {
-			return values[0], nil
+// findKeys sets o.keys to the request's keys under r. There are several if it gives a header, query
+// parameter or cookie several values: we cannot know which the application reads, so each one pays.
+func (o *Outcome) findKeys(r *rule, req *Request) *bodykey.Error {
+	o.keys = append(o.keys[:0], "")
+	if o.preflight {
+		o.keys[0] = preflightKey
+	}
+	for i, part := range r.Key {
+		err := o.findParts(r, part, req)
+		if len(o.keys)*len(o.parts) > maxKeys {
+			message := fmt.Sprintf("The request has too many values of %s: at most %d are allowed.", part, maxKeys/len(o.keys))
+			o.parts, err = o.parts[:1], &bodykey.Error{Status: http.StatusBadRequest, Code: "too_many_values", Message: message}
 		}
-		return only(part, slices.Values(values))
-	case config.KeyQuery:
-		return only(part, req.query(part.Name))
-	case config.KeyCookie:
-		// Browsers do send one name twice, so that is no reason to refuse.
-		value, _ := only(part, cookies(req.Header, part.Name))
-		return value, nil
-	case config.KeyPath:
-		for _, c := range o.candidates {
-			if c.rule == r && c.pattern.HasWildcard(part.Name) {
-				return string(c.pattern.Wildcard(&o.target, part.Name)), nil
+		if err != nil && !r.Shadow {
+			return err
+		}
+		for k, start := range o.keys {
+			if i > 0 {
+				start += separator
+			}
+			o.keys[k] = start + o.parts[0]
+			for _, other := range o.parts[1:] {
+				o.keys = append(o.keys, start+other)
 			}
 		}
-	case config.KeyBody:
-		if o.body == nil && o.bodyErr == nil && req.HTTP != nil {
-			o.body, o.bodyErr = bodykey.Read(req.HTTP)
-		}
-		if o.body == nil || o.bodyErr != nil {
-			return "", o.bodyErr
-		}
-		return o.body.Field(part.Name)
 	}
-	return "", nil
+	return nil
 }
 
-// only fails if values differ: we cannot know which the application reads.
-func only(part config.KeyPart, values iter.Seq[string]) (first string, err error) {
-	seen := false
-	for value := range values {
-		if seen && value != first {
-			message := fmt.Sprintf("The request gives %s more than one value.", part)
-			return "", &bodykey.Error{Status: http.StatusBadRequest, Code: "duplicate_field", Message: message}
+// findParts sets o.parts to what stands for each different value of part. Even on an error there is one.
+func (o *Outcome) findParts(r *rule, part config.KeyPart, req *Request) (err *bodykey.Error) {
+	o.parts = o.parts[:0]
+	switch part.Kind {
+	case config.KeyGlobal:
+		o.parts = append(o.parts, "")
+	case config.KeyClient, config.KeyAttr, config.KeyClaim:
+		o.addPart(clientValue(&o.Client, part))
+	case config.KeyHeader:
+		for _, value := range req.header(part.Name) {
+			o.addPart(value)
 		}
-		first, seen = value, true
+	case config.KeyQuery:
+		for value := range req.query(part.Name) {
+			o.addPart(value)
+		}
+	case config.KeyCookie:
+		for value := range cookies(req.Header, part.Name) {
+			o.addPart(value)
+		}
+	case config.KeyPath:
+		o.addPart(o.wildcard(r, part.Name))
+	case config.KeyBody:
+		value, bodyErr := o.bodyField(req, part.Name)
+		o.addPart(value)
+		err, _ = errors.AsType[*bodykey.Error](bodyErr)
 	}
-	return first, nil
+	if len(o.parts) == 0 {
+		o.addPart("")
+	}
+	return err
+}
+
+func (o *Outcome) addPart(value string) {
+	if part := o.partOf(value); len(o.parts) <= maxKeys && !slices.Contains(o.parts, part) {
+		o.parts = append(o.parts, part)
+	}
+}
+
+func clientValue(client *clients.Client, part config.KeyPart) string {
+	switch part.Kind {
+	case config.KeyAttr:
+		return client.Attr(part.Name)
+	case config.KeyClaim:
+		return client.Claim(part.Name)
+	}
+	return client.Name
+}
+
+func (o *Outcome) wildcard(r *rule, name string) string {
+	for _, c := range o.candidates {
+		if c.rule == r && c.pattern.HasWildcard(name) {
+			return string(c.pattern.Wildcard(&o.target, name))
+		}
+	}
+	return ""
+}
+
+// bodyField reads the body once, however many rules ask.
+func (o *Outcome) bodyField(req *Request, name string) (string, error) {
+	if o.body == nil && o.bodyErr == nil && req.HTTP != nil {
+		o.body, o.bodyErr = bodykey.Read(req.HTTP)
+	}
+	if o.body == nil || o.bodyErr != nil {
+		return "", o.bodyErr
+	}
+	return o.body.Field(name)
 }
 
 // cookies yields the values of a cookie, without quotes or escapes. net/http drops some that other servers accept.

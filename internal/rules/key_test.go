@@ -68,13 +68,36 @@ rules:
 `)
 	s.send("GET /q?key=a;b").is(200)
 	s.send("GET /q?x=%&k%65y=%61%3Bb", "From: 10.0.0.1").is(429)
-	s.send("GET /q?key=other&key=a;b").is(400, "error: duplicate_field")
+	s.send("GET /q?key=other&key=a;b").is(429)
 	s.send("GET /c", "Cookie: sid=a").is(200)
 	s.send("GET /c", `Cookie: x={"; sid="%61"`, "From: 10.0.0.1").is(429)
-	s.send("GET /c", "Cookie: sid=1; sid=a").is(200)
-	s.send("GET /c", "Cookie: sid=2; sid=a").is(429)
+	s.send("GET /c", "Cookie: sid=1; sid=a").is(429)
 	s.send("GET /h", "X-Team: a", "X-Team: a").is(200)
-	s.send("GET /h", "X-Team: b", "X-Team: a").is(400)
+	s.send("GET /h", "X-Team: b", "X-Team: a").is(429)
+}
+
+func TestEachOfSeveralValuesPays(t *testing.T) {
+	onEachStore(t, `
+rules:
+  - {name: tags, match: /q, key: ['query:tag', 'header:Team'], limit: 1/min, per_address: 2}
+  - {name: failures, match: /count, key: 'query:tag', limit: 1/min, count: 401}
+  - {name: trial, match: /shadow, key: 'query:tag', limit: 1/min, shadow: true}
+`, func(s *site) {
+		s.send("GET /q?tag=a&tag=b&tag=a", "Team: x", "Team: y").is(200)
+		s.send("GET /q?tag=a", "Team: y", "From: 10.0.0.1").is(429, "rule: tags")
+		s.send("GET /q?tag=b", "Team: x", "From: 10.0.0.1").is(429, "rule: tags")
+		s.send("GET /q?tag=c", "Team: x").is(200) // the address paid once
+		s.send("GET /q?tag=d", "Team: x").is(429, "rule: tags/address")
+		s.admits(3, 3, "GET /count?tag=a&tag=b")
+
+		var tags string
+		for i := range 16 {
+			tags += fmt.Sprint("&tag=", i)
+		}
+		s.send("GET /q?"+tags, "From: 10.0.0.2").is(200)
+		s.send("GET /q?tag=17"+tags, "From: 10.0.0.3").is(400, "error: too_many_values", "rule: tags")
+		s.send("GET /shadow?tag=17" + tags).is(200)
+	})
 }
 
 func TestDifferentValuesNeverShareAKey(t *testing.T) {

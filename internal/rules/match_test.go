@@ -225,3 +225,31 @@ func TestDecidingDoesNotAllocate(t *testing.T) {
 	equal(t, "allocations", testing.AllocsPerRun(100, func() { s.Decide(t.Context(), &req, o) }), 0)
 	equal(t, "verdict", o.Verdict, rules.Admitted)
 }
+
+func TestTooManyLimitsGetAClearAnswer(t *testing.T) {
+	var policy strings.Builder
+	for i := range flyball.MaxCharges {
+		fmt.Fprintf(&policy, "\n  - {name: r%d, limit: 9/min}", i)
+	}
+	s := newSite(t, flyball.Config{}, "rules:\n  - {name: more, when: {headers: {Team: '*'}}, limit: 1/min}"+policy.String())
+	s.send("GET /", "Team: a").is(400, "error: too_many_limits")
+	s.send("GET /").is(200, "RateLimit-Remaining: 8")
+}
+
+func TestExceptSparesAFileNamedLikeARoute(t *testing.T) {
+	s := newSite(t, flyball.Config{}, "rules: [{name: login, match: /login, except: /login.css, limit: 0/min}]")
+	s.send("GET /login.json").is(429)
+	s.send("GET /login.css").is(200)
+}
+
+func TestUnusualPathsPass(t *testing.T) {
+	s := newSite(t, flyball.Config{}, "rules: [{name: login, match: /login, limit: 0/min}]")
+	for _, path := range []string{
+		"/files/100%25%20sure.pdf", "/v1/projects/group%2Fproject/files/src%2F.env%2Eexample/raw", "/@scope%2fname/-/name-1.0.tgz",
+		"/odata/Users('DOMAIN%5Cann')/Photo;v=2", "/web/2020/https://example.com/a/../b;jsessionid=1", "/wiki/Caf%C3%A9_%E2%80%93_AC%2FDC",
+		"/img/w=1;h=2/https%3A%2F%2Fexample.com%2F..%2Fa%2520b%20.png", "/blob/C:%5CUsers%5CAnn%20B%5C..%5C50%25%3B%20x.txt",
+		"/login-help", "/logins", "/login/help", "/.well-known/login", "/docs/login.html",
+	} {
+		s.send("GET " + path).is(200)
+	}
+}

@@ -60,6 +60,19 @@ func (e *Engine) Charge(ctx context.Context, named []Named, peek bool, o *Outcom
 	return nil
 }
 
+// LimitAndKey returns where Charge would put n, without asking the store. The Limit is zero if n is unlimited.
+func (e *Engine) LimitAndKey(n Named) (flyball.Limit, string, error) {
+	var o Outcome
+	o.begin(e)
+	if err := e.addNamed(&n, 0, &o); err != nil {
+		return flyball.Limit{}, "", fmt.Errorf("%w: %w", ErrBadCharge, err)
+	}
+	if len(o.Charges) == 0 {
+		return flyball.Limit{}, "", nil
+	}
+	return o.Charges[0].Limit, o.Charges[0].Key, nil
+}
+
 func (e *Engine) addNamed(n *Named, input int, o *Outcome) error {
 	r := e.byName[n.Rule]
 	switch {
@@ -76,7 +89,9 @@ func (e *Engine) addNamed(n *Named, input int, o *Outcome) error {
 	if !ok {
 		return fmt.Errorf("the key of rule %q has %d parts, %v: put a | between them", r.Name, len(r.Key), r.Key)
 	}
-	if o.Client = e.clientNamed(name); n.Plan != "" {
+	o.checkClientBan(name)
+	o.Client = e.clientNamed(name)
+	if n.Plan != "" {
 		var err error
 		if o.Client.Plan, err = e.planNamed(n.Plan); err != nil {
 			return err

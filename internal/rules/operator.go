@@ -55,7 +55,8 @@ func (e *Engine) Lookup(ctx context.Context, s Subject) (Who, []Standing, error)
 		if !a.limited() {
 			continue
 		}
-		if ask(a.limit.For(account.key)); r.Ban != nil {
+		ask(a.limit.For(account.key))
+		if r.Ban != nil {
 			ask(r.ban.For(account.key).Times(0))
 		}
 		if r.PerAddress > 0 && who.address != "" {
@@ -89,7 +90,12 @@ func (e *Engine) bannedUntil(all overrides, who *resolved, a account) time.Time 
 	ofRule, _ := e.inForce(all, banOverride, a.rule, a.key)
 	ofKey, _ := e.inForce(all, banOverride, nil, a.key)
 	ofCaller, _ := e.inForce(all, banOverride, nil, who.callerKey())
-	return slices.MaxFunc([]time.Time{ofRule.Until, ofKey.Until, ofCaller.Until}, time.Time.Compare)
+	name := who.callerKey()
+	if name == "" && a.rule.byClient { // a client whose token or key is no longer cached
+		name = a.key
+	}
+	ofClient, _ := e.inForce(all, clientBan, nil, name)
+	return slices.MaxFunc([]time.Time{ofRule.Until, ofKey.Until, ofCaller.Until, ofClient.Until}, time.Time.Compare)
 }
 
 // Reset forgets what a subject has spent on any plan, and the bans that it earned. An operator's ban stays.
@@ -120,7 +126,8 @@ func (e *Engine) forget(ctx context.Context, who *resolved, spending bool) error
 		overridden, _ := e.withOverride(e.limiter.Store().Overrides(), r, account.key, account.plan, own)
 		reset(r.ban, account.key)
 		for _, a := range append([]allowance{*own, *overridden}, r.byPlan...) {
-			if reset(a.strikes, account.key); spending {
+			reset(a.strikes, account.key)
+			if spending {
 				reset(a.limit, account.key)
 			}
 			if spending && who.address != "" {
@@ -145,6 +152,8 @@ func (e *Engine) Ban(ctx context.Context, s Subject, length time.Duration) (Who,
 			return badSubject("rule %q is a shadow rule, which refuses nobody", who.named.Name)
 		case len(keys) == 0:
 			return badSubject("%s is no known client, and no rule is keyed on such a value", who.Label)
+		case who.named == nil && who.client.Known():
+			return e.store(ctx, overrideID(clientBan, nil, who.callerKey()), who, nil, "", length)
 		}
 		for _, key := range keys {
 			err = cmp.Or(err, e.store(ctx, overrideID(banOverride, who.named, key), who, who.named, "", length))
@@ -158,6 +167,9 @@ func (e *Engine) Unban(ctx context.Context, s Subject) (Who, error) {
 	return e.act(ctx, s, func(who *resolved) (err error) {
 		for _, key := range who.banKeys() {
 			err = cmp.Or(err, e.remove(ctx, overrideID(banOverride, who.named, key)))
+			if who.named == nil {
+				err = cmp.Or(err, e.remove(ctx, overrideID(clientBan, nil, key)))
+			}
 		}
 		for _, a := range who.own() {
 			err = cmp.Or(err, e.remove(ctx, overrideID(banOverride, a.rule, a.key)))

@@ -174,3 +174,24 @@ func TestNamedChargesShareARequestsCount(t *testing.T) {
 		}
 	})
 }
+
+func TestBanningAClientSparesValuesSpeltAlike(t *testing.T) {
+	onEachStore(t, `
+clients: {file: clients.yaml}
+rules:
+  - {name: api, limit: 9/min}
+  - {name: team, key: 'header:Team', limit: 9/min}
+`, func(s *site) {
+		s.did(s.Ban(s.Context(), rules.Subject{Text: "ann"}, time.Hour))
+		s.send("GET /", "As: ann").is(429, "Retry-After: 3600")
+		s.send("GET /", "As: bob", "Team: ann").is(200)
+		equal(s, "shown", s.standing("ann", "api").BannedUntil.Sub(epoch), time.Hour)
+		var o rules.Outcome
+		s.must(s.Charge(s.Context(), []rules.Named{{Rule: "api", Key: "ann"}}, false, &o))
+		equal(s, "charged by name", o.Verdict, rules.Refused)
+
+		s.load("rules: [{name: api, limit: 9/min}]") // which no longer knows her
+		s.did(s.Unban(s.Context(), rules.Subject{Text: "ann"}))
+		equal(s, "in force", len(s.Interventions()), 0)
+	})
+}

@@ -24,7 +24,7 @@ const (
 	Exempt                  // by its address
 	Refused                 // by a rule or a ban, or because the store is away
 	Blocked                 // by its address
-	Invalid                 // its path or its key could be read in several ways, or its body not at all
+	Invalid                 // its path or its key cannot be read for sure, or it meets too many limits
 	Failed                  // the limiter is overloaded, or the client left the queue
 )
 
@@ -89,6 +89,8 @@ type Outcome struct {
 	target     route.Request
 	hits       []int
 	candidates []candidate
+	keys       []string // under the rule at hand
+	parts      []string // of the part of its key at hand
 	decided    uint
 }
 

@@ -17,6 +17,7 @@ type overrides map[core.OverrideID]core.Override
 // The kinds of override. Stored IDs depend on these values.
 const (
 	banOverride   = 'b'
+	clientBan     = 'c' // of a known client under all rules; it spares an organisation or a user name that is spelt alike
 	limitOverride = 'l'
 )
 
@@ -49,11 +50,19 @@ func (e *Engine) inForce(all overrides, kind byte, r *rule, key string) (core.Ov
 }
 
 // checkBan notes an operator's ban of key under r, or under all rules if r is nil.
-func (o *Outcome) checkBan(r *rule, key string) {
-	if ban, ok := o.engine.inForce(o.overrides, banOverride, r, key); ok {
+func (o *Outcome) checkBan(kind byte, r *rule, key string) {
+	if ban, ok := o.engine.inForce(o.overrides, kind, r, key); ok {
 		if left := ban.Until.Sub(o.engine.options.Now()); left > o.bannedFor {
 			o.bannedFor, o.bannedBy = left, r
 		}
+	}
+}
+
+// checkClientBan notes a ban of a client under all rules, also one from when its name was an unknown value.
+func (o *Outcome) checkClientBan(name string) {
+	if name != "" && len(o.overrides) > 0 {
+		o.checkBan(clientBan, nil, valuePart(name))
+		o.checkBan(banOverride, nil, valuePart(name))
 	}
 }
 

@@ -45,11 +45,17 @@ type Request struct {
 
 // RequestOf describes r, whose client it finds behind the policy's trusted proxies.
 func (e *Engine) RequestOf(r *http.Request, door Door) (req Request) {
-	req.Door, req.Method, req.Host, req.Path, req.Query, req.Header, req.HTTP = door, r.Method, r.Host, r.URL.Path, r.URL.RawQuery, r.Header, r
+	req.Door, req.HTTP = door, r
+	req.Method, req.Host, req.Header = r.Method, r.Host, r.Header
+	req.Path, req.Query = r.URL.Path, r.URL.RawQuery
 	if r.URL.RawPath != "" || strings.IndexByte(req.Path, '%') >= 0 { // or else the decoded path reads the same
 		req.Path = route.PathOf(r.URL)
 	}
-	req.Addr, req.AddrKey = e.addresses.Resolve(r.RemoteAddr, r.Header)
+	if door == App && e.listed == nil { // nothing will ask for Addr, and its key is quicker to find
+		req.AddrKey = e.addresses.Key(r)
+	} else {
+		req.Addr, req.AddrKey = e.addresses.Resolve(r.RemoteAddr, r.Header)
+	}
 	return req
 }
 

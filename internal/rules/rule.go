@@ -17,11 +17,11 @@ import (
 // for a request stands here, since with many rules each further fetch misses the cache.
 type rule struct {
 	byPlan      []allowance
-	key         []config.KeyPart
 	defaultCost int64
 	costs       *route.Table
 	index       int
 	doors       [doorCount]bool
+	byClient    bool // it has the default key
 	conditional bool // it has except or when
 	plain       bool // it has no shadow, per_address, ban, count, settle, concurrent or queue
 
@@ -30,8 +30,6 @@ type rule struct {
 	headers []headerCondition
 	ban     flyball.Limit
 }
-
-var byClient = []config.KeyPart{{Kind: config.KeyClient}}
 
 // An allowance is a rule's limits for one plan or client. The zero allowance is unlimited.
 type allowance struct {
@@ -47,9 +45,8 @@ func (a *allowance) durable() bool { return a.limited() && core.DefOf(a.limit).D
 
 func (r *rule) compile(source *config.Rule, index int, plans []string) (err error) {
 	r.Rule, r.index, r.except = source, index, tableOf(source.Except)
-	if r.key, r.defaultCost = r.Key, r.Cost.Default; slices.Equal(r.key, byClient) {
-		r.key = byClient
-	}
+	r.defaultCost = r.Cost.Default
+	r.byClient = len(r.Key) == 1 && r.HasKey(config.KeyClient)
 	r.conditional = len(r.Except)+len(r.When.Plans)+len(r.When.Headers) > 0
 	r.plain = !r.Shadow && r.PerAddress <= 0 && r.Ban == nil && !r.guesses() && r.Concurrent == nil && !r.queues()
 	edge := r.At == config.Edge

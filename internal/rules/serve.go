@@ -20,7 +20,8 @@ func (e *Engine) Serve(w http.ResponseWriter, r *http.Request, door Door, next H
 // ServeRequest is Serve for what RequestOf returned and the caller has added to.
 func (e *Engine) ServeRequest(w http.ResponseWriter, req *Request, next Handler) {
 	r, o := req.HTTP, outcomePool.Get().(*Outcome)
-	switch e.Decide(r.Context(), req, o); {
+	e.Decide(r.Context(), req, o)
+	switch {
 	case !o.Admitted():
 		e.refuse(w, r, o)
 	case len(o.Charges) == 0:
@@ -33,7 +34,8 @@ func (e *Engine) ServeRequest(w http.ResponseWriter, req *Request, next Handler)
 }
 
 func (e *Engine) refuse(w http.ResponseWriter, r *http.Request, o *Outcome) {
-	if e.AllowOrigin(w.Header(), r); o.preflight {
+	e.AllowOrigin(w.Header(), r)
+	if o.preflight {
 		grantPreflight(w, r)
 		return
 	}

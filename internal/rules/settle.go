@@ -47,7 +47,8 @@ func (o *Outcome) count(ctx context.Context, status int, header http.Header) {
 }
 
 func (o *Outcome) settle(ctx context.Context, i int, actual int64) {
-	if o.Met[i].settled = true; actual != o.Charges[i].Cost() {
+	o.Met[i].settled = true
+	if actual != o.Charges[i].Cost() {
 		o.engine.complain("a cost could not be settled", o.engine.limiter.Settle(ctx, o.Decision, o.Charges[i], actual))
 	}
 }

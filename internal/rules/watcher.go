@@ -103,7 +103,8 @@ func (w *watcher) FlushError() error {
 func (w *watcher) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, buffered, err := http.NewResponseController(w.ResponseWriter).Hijack()
 	if err == nil {
-		if w.cutOff = true; w.upgrade {
+		w.cutOff = true
+		if w.upgrade {
 			w.start(http.StatusSwitchingProtocols)
 		}
 		w.started = true
