@@ -18,7 +18,7 @@ func lock(path string) (io.Closer, error) {
 	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
 		_ = file.Close()
 		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = errInUse
+			err = ErrInUse
 		}
 		return nil, err
 	}

@@ -17,7 +17,7 @@ func lock(path string) (io.Closer, error) {
 	}
 	handle, err := syscall.CreateFile(name, syscall.GENERIC_WRITE, 0, nil, syscall.OPEN_ALWAYS, syscall.FILE_ATTRIBUTE_NORMAL, 0)
 	if errors.Is(err, errSharingViolation) {
-		return nil, errInUse
+		return nil, ErrInUse
 	} else if err != nil {
 		return nil, err
 	}

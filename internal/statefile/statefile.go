@@ -26,7 +26,8 @@ const (
 
 const saveInterval = 3 * time.Second
 
-var errInUse = errors.New("another limiter is using it; give each its own file")
+// ErrInUse is wrapped by the error of Open when the file is locked.
+var ErrInUse = errors.New("another limiter is using it; give each its own file")
 
 // A File saves its store every few seconds until it is closed.
 type File struct {

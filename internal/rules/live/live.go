@@ -15,6 +15,7 @@ import (
 	"github.com/flyball/flyball/internal/clients"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/rules"
+	"github.com/flyball/flyball/internal/statefile"
 	"github.com/flyball/flyball/redisstore"
 )
 
@@ -53,7 +54,11 @@ func Open(file *config.File, options Options) (*Policy, error) {
 			return nil, err
 		}
 	}
-	if err := p.Apply(file); err != nil {
+	err := p.Apply(file)
+	if err == nil {
+		err = p.resume()
+	}
+	if err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil
@@ -71,7 +76,7 @@ func (p *Policy) openStore(file *config.File) error {
 	}
 	p.limiter = flyball.New(flyball.Config{MaxKeys: file.MaxKeys})
 	p.stateFile, p.closeStore = file.Store.File, p.limiter.Close
-	if p.stateFile != "" && p.options.App && (file.Gateway != nil || file.API != nil) {
+	if p.stateFile != "" && p.options.App && (file.Gateway != nil || file.API != nil || file.Envoy != nil) {
 		p.stateFile += ".app" // the flyball program holds the other
 	}
 	return nil
@@ -117,17 +122,24 @@ func (p *Policy) needsState(e *rules.Engine) bool {
 	switch file := e.File(); {
 	case p.options.App:
 		return e.NeedsState(config.App)
-	case file.Admin != nil && exists(p.stateFile): // it may hold an operator's bans
-		return true
 	case file.API != nil: // which can charge any rule
 		return e.NeedsState(config.Edge, config.App)
 	}
 	return e.NeedsState(config.Edge)
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// resume opens a state file that is already there, even if no rule needs one: it may hold an operator's
+// bans, or a client's own quota. A process with no admin listener can leave it to a neighbour that has it open.
+func (p *Policy) resume() error {
+	if _, err := os.Stat(p.stateFile); err != nil {
+		return nil
+	}
+	err := p.Persist()
+	if errors.Is(err, statefile.ErrInUse) && (p.options.App || p.first.Admin == nil) {
+		p.options.Log.Warn("another process has the state file, so any bans and overrides in it do not apply here", "path", p.stateFile)
+		return nil
+	}
+	return err
 }
 
 // Persist opens the policy's state file, if it has one and that is not open yet. Apply does so when the rules need it.

@@ -1,0 +1,67 @@
+package live_test
+
+import (
+	"bytes"
+	"log/slog"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/rules"
+	"github.com/flyball/flyball/internal/rules/live"
+)
+
+const (
+	plain     = "gateway: {listen: ':0', upstream: 'http://127.0.0.1:1'}\nrules: [{name: api, limit: 5/min}]\n"
+	withAdmin = plain + "admin: {listen: '127.0.0.1:0'}"
+)
+
+func open(t *testing.T, policy string, log *bytes.Buffer) (*live.Policy, error) {
+	file, err := config.Parse("", []byte(policy))
+	must(t, err)
+	p, err := live.Open(file, live.Options{Log: slog.New(slog.NewTextHandler(log, nil))})
+	if err == nil {
+		t.Cleanup(func() { _ = p.Close() })
+	}
+	return p, err
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAnOperatorsBanOutlastsTheAdminListener(t *testing.T) {
+	t.Chdir(t.TempDir())
+	var log bytes.Buffer
+	first, err := open(t, withAdmin, &log)
+	must(t, err)
+	_, err = first.Engine().Ban(t.Context(), rules.Subject{Text: "192.0.2.1"}, time.Hour)
+	must(t, err)
+
+	if _, err := open(t, withAdmin, &log); err == nil {
+		t.Error("a second admin listener started on a state file in use")
+	}
+	if _, err := open(t, plain, &log); err != nil || !strings.Contains(log.String(), "another process has the state file") {
+		t.Errorf("a neighbour that needs no state: error %v, log %q", err, &log)
+	}
+
+	must(t, first.Close())
+	second, err := open(t, plain, &log)
+	must(t, err)
+	var o rules.Outcome
+	second.Engine().Decide(t.Context(), &rules.Request{Method: "GET", Path: "/", AddrKey: "192.0.2.1"}, &o)
+	if o.Verdict != rules.Refused {
+		t.Errorf("after the restart, the banned address is %v", o.Verdict)
+	}
+
+	must(t, second.Close())
+	must(t, os.WriteFile(config.DefaultStateFile, []byte("scrawl"), 0o600))
+	if _, err := open(t, plain, &log); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Errorf("with a damaged file: %v", err)
+	}
+}
