@@ -59,9 +59,6 @@ func Parse(text string) (Source, error) {
 // String returns the source as Parse reads it.
 func (s Source) String() string { return s.text }
 
-// ReadsBody reports whether a Meter needs to see the body.
-func (s Source) ReadsBody() bool { return s.kind == fromBytes || s.kind == fromJSON }
-
 // Prepare changes a request's header so that the client cannot ask for a response that hides its
 // JSON: one in an encoding that a Meter cannot read, or only a range of it.
 func (s Source) Prepare(request http.Header) {
@@ -86,7 +83,7 @@ func acceptsGzip(accepted []string) bool {
 	return false
 }
 
-// A Meter watches one response. End it with Finish or Abort.
+// A Meter watches one response. Always end it with Finish, which frees it.
 type Meter struct {
 	source   Source
 	figure   figure
@@ -127,7 +124,7 @@ func (m *Meter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Finish returns the cost of a response that was sent whole, or false if it stated no valid one.
+// Finish returns the cost that the response has stated, or false if it stated no valid one.
 // A trailer is looked up in trailers, with or without [http.TrailerPrefix].
 func (m *Meter) Finish(trailers http.Header) (cost int64, ok bool) {
 	switch {
@@ -143,13 +140,6 @@ func (m *Meter) Finish(trailers http.Header) (cost int64, ok bool) {
 		m.figure = m.body.end()
 	}
 	return m.figure.value, m.figure.ok
-}
-
-// Abort frees the meter of a response that was cut off. After Finish it does nothing.
-func (m *Meter) Abort() {
-	if m.inflater != nil {
-		m.inflater.close()
-	}
 }
 
 // A figure is a cost, if ok.

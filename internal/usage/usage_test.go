@@ -25,7 +25,6 @@ func source(t testing.TB, text string) Source {
 }
 
 func finish(m *Meter, trailers http.Header) int64 {
-	defer m.Abort()
 	if cost, ok := m.Finish(trailers); ok {
 		return cost
 	}
