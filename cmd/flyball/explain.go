@@ -31,7 +31,7 @@ type explainCmd struct {
 }
 
 func (*explainCmd) Help() string {
-	return `Nothing is charged, and no store, lookup URL or JWKS URL is contacted.
+	return `Nothing is charged, and no store, lookup URL or JWKS URL is contacted, so their variables need not be set.
 
 Examples:
 
@@ -45,7 +45,7 @@ func (c *explainCmd) Run(ctx context.Context, command *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	file, err := config.Load(c.File)
+	file, err := config.LoadOffline(c.File)
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ func (d *decoder) value(p place, v reflect.Value) {
 	case v.Kind() == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		d.value(p, v.Elem())
+	case v.Kind() == reflect.Slice && isRulesByName(p):
+		d.fail(p, `is a list: start each rule with "- name: NAME"`)
 	case v.Kind() == reflect.Slice:
 		items := itemsOf(p)
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
@@ -56,6 +58,12 @@ func (d *decoder) value(p place, v reflect.Value) {
 	default:
 		d.fields(p, v)
 	}
+}
+
+// isRulesByName reports whether p holds the rules as a mapping from their names.
+func isRulesByName(p place) bool {
+	return p.field == "rules" && p.node.Kind == yaml.MappingNode && len(p.node.Content) > 0 &&
+		p.at("name").node == nil && p.node.Content[1].Kind == yaml.MappingNode
 }
 
 // itemsOf returns the items of a list, or a lone value as the only one.
@@ -165,18 +173,30 @@ func (d *decoder) field(p place, f field, v reflect.Value) {
 
 // otherWords are what other tools call our fields.
 var otherWords = map[string]string{
-	"rate": "limit", "requests": "limit", "max": "limit", "quota": "limit", "period": "limit", "window": "limit",
-	"path": "match", "paths": "match", "route": "match", "routes": "match", "method": "match", "methods": "match",
+	"rate": "limit", "requests": "limit", "max": "limit", "quota": "limit",
+	"path": "match", "paths": "match", "route": "match", "routes": "match",
 	"exclude": "except", "by": "key", "per": "key", "dry_run": "shadow", "concurrency": "concurrent",
 	"plans": "when", "headers": "when", "redis": "store", "upstream": "gateway", "listen": "gateway", "port": "listen",
 	"allow": "exempt", "allowlist": "exempt", "whitelist": "exempt", "deny": "block", "denylist": "block", "blacklist": "block",
 	"duration": "for", "key": "key_sha256", "api_key": "key_sha256", "tier": "plan", "limits": "rules",
 }
 
+// partsOfFields are what people write as fields of their own.
+var partsOfFields = map[string]struct{ field, example string }{
+	"period": {"limit", "100/min"}, "window": {"limit", "100/min"}, "interval": {"limit", "100/min"},
+	"method": {"match", "POST /login"}, "methods": {"match", "[PUT /users/, DELETE /users/]"}, "host": {"match", "api.example/"},
+	"limit": {"rules", "[{name: api, limit: 100/min}]"},
+}
+
 func (d *decoder) unknownField(parent, p place, name string, fields []field) {
 	names := make([]string, len(fields))
 	for i, f := range fields {
 		names[i] = f.name
+	}
+	if within, ok := partsOfFields[name]; ok && slices.Contains(names, within.field) {
+		d.fail(p, "unknown field: it is part of %s, as in %[1]s: %s", within.field, within.example)
+		p.report.unread = append(p.report.unread, parent.at(within.field).field)
+		return
 	}
 	meant := otherWords[name]
 	if !slices.Contains(names, meant) {

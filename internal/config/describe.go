@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/route"
 )
 
 // Describe says in a few plain sentences what a validated rule does.
@@ -42,10 +43,10 @@ func (r *Rule) Describe() string {
 func (r *Rule) describeScope() string {
 	scope := "Every request"
 	if len(r.Match) > 0 {
-		scope = "Requests to " + join(texts(r.Match), "or")
+		scope = "Requests to " + join(describeRoutes(r.Match), "or")
 	}
 	if len(r.Except) > 0 {
-		scope += ", except " + join(texts(r.Except), "and")
+		scope += ", except " + join(describeRoutes(r.Except), "and")
 	}
 	if len(r.When.Plans) > 0 {
 		scope += ", on the plan " + join(r.When.Plans, "or")
@@ -59,6 +60,16 @@ func (r *Rule) describeScope() string {
 		}
 	}
 	return scope
+}
+
+func describeRoutes(patterns []route.Pattern) []string {
+	routes := texts(patterns)
+	for i, pattern := range patterns {
+		if pattern.Subtree() {
+			routes[i] += " (and all below)"
+		}
+	}
+	return routes
 }
 
 var keyNouns = map[KeyKind]string{

@@ -53,6 +53,7 @@ type File struct {
 	Path     string    `yaml:"-"` // empty in a File built in code
 	Warnings []Problem `yaml:"-"` // set by Validate; show them at start and at each reload
 
+	hasEdge      bool // it has a gateway or an api, even if those were left unread
 	plansDerived bool
 	ruleIndex    map[string]int // by name in lower case
 }

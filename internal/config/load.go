@@ -82,6 +82,7 @@ func parse(path string, data []byte, trim func(top place)) (*File, error) {
 	}
 	f := &File{Path: path}
 	if trim != nil {
+		f.hasEdge = top.at("gateway").node != nil || top.at("api").node != nil
 		trim(top)
 		f.Rules = []Rule{}
 	}

@@ -199,7 +199,8 @@ func TestBounds(t *testing.T) {
 		{"skip: [&a /" + strings.Repeat("a", 1<<20) + strings.Repeat(", *a", 1000) + "]", "with aliases written out"},
 		{"timezone: " + strings.Repeat("a", 1<<20), "unknown time zone"},
 		{strings.ReplaceAll(manyRules(1000), "limit", "limt"), "too many errors"},
-		{strings.ReplaceAll(manyRules(flyball.MaxCharges+1), "match:", "except:"), "every request meets over 128 limits"},
+		{strings.ReplaceAll(manyRules(flyball.MaxCharges+1), "match:", "except:"), "every request to / meets over 128 limits"},
+		{repeatedRule(64, "match: ['GET /v1/{id}', 'GET /v1/{other}'], key: 'header:A'") + "  - {name: last, match: /v1/, limit: 1/s}", "rules[64]: with this rule every request to GET /v1/{id} meets over 128"},
 	} {
 		if _, err := Parse("p.yaml", []byte(c.content)); !strings.Contains(fmt.Sprint(err), c.want) || len(err.Error()) > 20_000 {
 			t.Errorf("want %q, got %.300v", c.want, err)
@@ -271,5 +272,20 @@ func BenchmarkParse(b *testing.B) {
 				mustParse(b, content)
 			}
 		})
+	}
+}
+
+func repeatedRule(n int, fields string) string {
+	rules := "rules:\n"
+	for i := range n {
+		rules += fmt.Sprintf("  - {name: r%d, limit: 1/s, %s}\n", i, fields)
+	}
+	return rules
+}
+
+func TestRulesThatNeverMeetAreNotTooMany(t *testing.T) {
+	full := repeatedRule(flyball.MaxCharges, "match: ['GET /v1/', 'GET /v1/{id}']")
+	for _, apart := range []string{"match: POST /v1/", "match: /v2/", "except: /v1/", "at: edge", "shadow: true"} {
+		mustParse(t, full+"  - {name: last, limit: 1/s, "+apart+"}")
 	}
 }

@@ -90,6 +90,16 @@ func (r *Rule) appliesTo(plan string) bool {
 	return len(r.When.Plans) == 0 || slices.Contains(r.When.Plans, plan)
 }
 
+// clientsPlan returns a plan that the rule names and only a known client can be on, or "".
+func (r *Rule) clientsPlan() string {
+	for _, plan := range slices.Concat(r.When.Plans, r.namedPlans()) {
+		if plan != Anonymous && plan != DefaultPlan {
+			return plan
+		}
+	}
+	return ""
+}
+
 // lacks names the per-plan map that should cover plan and does not, or returns "".
 func (r *Rule) lacks(plan string) string {
 	rate, _ := r.Limit.For(plan)

@@ -75,7 +75,9 @@ func ParseRate(text string) (Rate, error) {
 		return Rate{}, fmt.Errorf("%q is not a limit: write it like 100/min, or unlimited", text)
 	}
 	count, err := ParseAmount(parts[1])
-	if err != nil {
+	if errors.Is(err, errFraction) {
+		return Rate{}, fmt.Errorf("%w: use a longer period, such as 1/2s for 0.5/s", err)
+	} else if err != nil {
 		return Rate{}, err
 	}
 	period := parts[2]
@@ -123,6 +125,8 @@ func (r Rate) String() string {
 	return strconv.FormatInt(r.Count, 10) + "/" + period
 }
 
+var errFraction = errors.New("not a whole number")
+
 // ParseAmount reads a whole number from 0 to 10^12, such as 1000, 1_000, 1,000 or 1.5k.
 func ParseAmount(text string) (int64, error) {
 	folded := fold(text)
@@ -141,7 +145,7 @@ func ParseAmount(text string) (int64, error) {
 	case amount > core.MaxAmount:
 		return 0, fmt.Errorf("%q is above 10^12", text)
 	case !whole:
-		return 0, fmt.Errorf("%q is not a whole number", text)
+		return 0, fmt.Errorf("%q is %w", text, errFraction)
 	}
 	return amount, nil
 }

@@ -13,6 +13,11 @@ func decodeAs[T any](d *decoder, p place) (value T) {
 }
 
 func (pp *PerPlan[T]) decode(d *decoder, p place) {
+	if p.node.Kind == yaml.SequenceNode {
+		d.fail(p, "needs a single value, or one for each plan: for several limits write several rules, which a request pays together")
+		*pp = PerPlan[T]{}
+		return
+	}
 	if p.node.Kind != yaml.MappingNode {
 		*pp = ForAll(decodeAs[T](d, p))
 		return

@@ -146,7 +146,7 @@ var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 func checkName(p place, name string) {
 	switch {
 	case name == "":
-		p.errorf("is missing")
+		p.errorf("is missing: give one, such as api")
 	case len(name) > MaxNameBytes:
 		p.errorf("is over %d bytes", MaxNameBytes)
 	case name != strings.TrimSpace(name) || strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' || r == '/' }):

@@ -34,22 +34,8 @@ func (f *File) validateRules(p place) {
 		}
 		f.validateRule(at, r)
 	}
-	f.validateCharges(p)
-}
-
-// validateCharges counts what the rules without conditions would charge to every request.
-func (f *File) validateCharges(p place) {
-	charges := map[Layer]int{}
-	for i := range f.Rules {
-		r := &f.Rules[i]
-		if r.Shadow || r.Match != nil || r.When.Plans != nil || r.When.Headers != nil {
-			continue
-		}
-		if charges[r.At] += trues(true, r.PerAddress > 0, r.Ban != nil); charges[r.At] > flyball.MaxCharges {
-			p.index(i).errorf("with this rule every request meets over %d limits, counting per_address and ban: give rules a match", flyball.MaxCharges)
-			return
-		}
-	}
+	f.validateCharges(p, Edge)
+	f.validateCharges(p, App)
 }
 
 func (f *File) validateRule(p place, r *Rule) {
@@ -70,7 +56,15 @@ func (f *File) validateRule(p place, r *Rule) {
 	f.validateLayer(p, r)
 }
 
+// usualMethods are HTTP's and WebDAV's, and PURGE, which caches know.
+var usualMethods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH")
+
 func (r *Rule) validateMatch(p place) {
+	for i, pattern := range r.Match {
+		if method := pattern.Method(); method != "" && !slices.Contains(usualMethods, method) {
+			p.at("match").index(i).warnf("%s is no usual method, so the route may never match: %s", method, suggest(method, usualMethods[:7]...))
+		}
+	}
 	if r.Match != nil && len(r.Match) == 0 {
 		p.at("match").errorf("is empty: list routes, or remove it to match every request")
 	}
@@ -242,7 +236,7 @@ func (r *Rule) validateBan(p place) {
 
 // validateLayer settles where the rule is enforced, and warns of what cannot work there.
 func (f *File) validateLayer(p place, r *Rule) {
-	hasEdge := f.Gateway != nil || f.API != nil
+	hasEdge := f.hasEdge || f.Gateway != nil || f.API != nil
 	switch {
 	case r.At == "" && hasEdge:
 		r.At = Edge
@@ -259,6 +253,9 @@ func (f *File) validateLayer(p place, r *Rule) {
 	}
 	if f.Gateway == nil {
 		return
+	}
+	if plan := r.clientsPlan(); plan != "" && !f.Clients.Any() && f.API == nil {
+		p.warnf("names the plan %s, but there is no clients section, so every caller is anonymous", plan)
 	}
 	if r.HasKey(KeyClaim) && f.Clients.JWT == nil {
 		p.at("key").warnf("uses a claim, but there is no clients.jwt, so every request is keyed by its address")

@@ -41,6 +41,15 @@ var mistakes = []struct{ content, want string }{
 	{"version: 2\nnovelty: 1\n", "1: version: is 2, but this release reads only version 1"},
 	{top("version: 0"), "1: version: must be 1"},
 
+	{"limit: 100/min\n", "1: limit: unknown field: it is part of rules, as in rules: [{name"},
+	{"rules:\n  api:\n    limit: 100/min\n", `1: rules: is a list: start each rule with "- name`},
+	{rule("limit: 100/s", "window: 1m"), "4: rules[0].window: unknown field: it is part of limit"},
+	{rule("limit: 1/s", "match: /a", "method: POST"), "5: rules[0].method: unknown field: it is part of match"},
+	{rule("limit: 1/s", "match: ANY /a"), `4: rules[0].match: "ANY" is not a method`},
+	{rule("limit: 1/s", "key: X-Team"), `4: rules[0].key: "X-Team" is not a key: write header:X-Team`},
+	{rule("limit: 1/s", "key: ip, client"), `4: rules[0].key: "ip, client" is not a key: to combine keys write a list`},
+	{rule("limit: [1/s, 9/min]"), "3: rules[0].limit: needs a single value, or one for each plan: for several limits write several rules"},
+	{rule("limit: 0.5/s"), `3: rules[0].limit: "0.5" is not a whole number: use a longer period`},
 	{rule("limit: -5/min"), `3: rules[0].limit: "-5" is negative`},
 	{rule("key: ip"), "2: rules[0].limit: is missing"},
 	{rule("limit:"), "3: rules[0].limit: has no value"},
@@ -129,15 +138,18 @@ func TestWarnings(t *testing.T) {
 	const api, gateway = "api: {listen: 'localhost:1'}", "gateway: {listen: ':1', upstream: 'http://u'}"
 	for content, want := range map[string]string{
 		rule("limit: 1/s", "key: body:u", "count: 401", "settle: bytes") + api: "a body key, count and settle cannot work",
-		rule("concurrent: 1") + api:                   "concurrent cannot work",
-		rule("concurrent: 1", "at: app") + api:        "",
-		rule("concurrent: 1") + gateway:               "",
-		rule("limit: 1/s", "at: edge"):                "nothing enforces the rule",
-		rule("limit: 1/s", "key: claim:o") + gateway:  "no clients.jwt",
-		rule("limit: 1/s", "key: attr:org") + gateway: "no clients.file or lookup",
-		rule("limit: 10/s", "cost: {/a: 11}"):         "a request that costs 11 is always refused",
-		rule("limit: 10/s", "cost: {/a: 10}"):         "",
-		top("trusted_proxies: 0.0.0.0/0"):             "any caller can choose its own address",
+		rule("concurrent: 1") + api:                       "concurrent cannot work",
+		rule("concurrent: 1", "at: app") + api:            "",
+		rule("concurrent: 1") + gateway:                   "",
+		rule("limit: 1/s", "at: edge"):                    "nothing enforces the rule",
+		rule("limit: 1/s", "key: claim:o") + gateway:      "no clients.jwt",
+		rule("limit: 1/s", "key: attr:org") + gateway:     "no clients.file or lookup",
+		rule("limit: 10/s", "cost: {/a: 11}"):             "a request that costs 11 is always refused",
+		rule("limit: 10/s", "cost: {/a: 10}"):             "",
+		rule("limit: 1/s", "match: PSOT /a"):              `did you mean "POST"?`,
+		rule("limit: {default: 1/s, pro: 2/s}") + gateway: "names the plan pro, but there is no clients section",
+		rule("limit: {default: 1/s, pro: 2/s}"):           "",
+		top("trusted_proxies: 0.0.0.0/0"):                 "any caller can choose its own address",
 	} {
 		warnings := mustParse(t, content).Warnings
 		if got := fmt.Sprint(warnings); !strings.Contains(got, want) || len(warnings) != min(len(want), 1) {

@@ -94,6 +94,12 @@ type KeyPart struct {
 // UnmarshalText reads KIND or KIND:NAME.
 func (k *KeyPart) UnmarshalText(text []byte) (err error) {
 	kind, name, err := parseSource(string(text), bareKeys, namedKeys)
+	switch word := strings.TrimSpace(string(text)); {
+	case err != nil && strings.ContainsAny(word, ",+"):
+		err = fmt.Errorf("%q is not a key: to combine keys write a list, as in [ip, client]", word)
+	case err != nil && strings.HasPrefix(fold(word), "x-"):
+		err = fmt.Errorf("%q is not a key: write header:%[1]s, or for API keys leave key out and add a clients section", word)
+	}
 	*k = KeyPart{kind, name}
 	return err
 }

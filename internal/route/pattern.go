@@ -44,7 +44,7 @@ func Parse(text string) (Pattern, error) {
 		return Pattern{}, errors.New("a route is one optional method and one path, such as POST /login")
 	case len(fields) == 2:
 		p.method = strings.ToUpper(fields[0])
-		if strings.Trim(p.method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "" {
+		if p.method == "ALL" || p.method == "ANY" || strings.Trim(p.method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "" {
 			return Pattern{}, fmt.Errorf("%q is not a method: give one, such as POST, or none for all", fields[0])
 		}
 	}
@@ -143,6 +143,22 @@ func (p Pattern) Method() string { return p.method }
 
 // Host returns the pattern's host in lower case, or "" if it matches all.
 func (p Pattern) Host() string { return p.host }
+
+// Subtree reports whether the pattern ends in a slash, and so covers all below it.
+func (p Pattern) Subtree() bool { return p.subtree && p.rest == "" }
+
+// Example sets r to a request that the pattern matches, and as few others as can be.
+func (p Pattern) Example(r *Request) error {
+	const unlikely = "~~"
+	var path strings.Builder
+	for _, s := range p.segments {
+		path.WriteString("/" + url.PathEscape(cmp.Or(s.literal, unlikely)))
+	}
+	if p.subtree {
+		path.WriteString("/" + unlikely)
+	}
+	return r.Set(cmp.Or(p.method, unlikely), p.host, path.String())
+}
 
 // HasWildcard reports whether the pattern has {name} or {name...}.
 func (p Pattern) HasWildcard(name string) bool {
