@@ -8,7 +8,7 @@ import (
 
 // CheckCertificates returns what is wrong with the certificates and authorities that file names.
 func CheckCertificates(file *config.File) (faults []error) {
-	for _, name := range []string{"gateway", "api", "envoy", "admin"} {
+	for _, name := range listenerNames {
 		if files := endpointOf(file, name).tls; files != nil {
 			if _, err := loadTLS(files); err != nil {
 				faults = append(faults, fmt.Errorf("%s.tls: %w", name, err))
