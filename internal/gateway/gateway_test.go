@@ -27,6 +27,7 @@ type rig struct {
 	upstream  Upstream
 	caller    Caller
 	tlsConfig *tls.Config
+	noSerial  bool // send everything through http.Transport
 
 	addr   string
 	server *Server
@@ -39,6 +40,9 @@ func (g *rig) start(t *testing.T, upstreamURL string) *rig {
 	g.upstream.URL, _ = url.Parse(upstreamURL)
 	g.caller.Identify = func(h http.Header) { h.Set("X-Flyball-Plan", "free") }
 	proxy := NewProxy(g.upstream, log)
+	if g.noSerial {
+		proxy.serial = nil
+	}
 	g.server = NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if RefuseUnforwardable(w, r) {
 			return

@@ -61,7 +61,8 @@ func (p *idleConns) reap() {
 		conn.stale = true
 		return false
 	})
-	if p.reaper = nil; len(p.conns) > 0 {
+	p.reaper = nil
+	if len(p.conns) > 0 {
 		p.reaper = time.AfterFunc(upstreamIdleTime/2, p.reap)
 	}
 }

@@ -106,6 +106,7 @@ func (p *Proxy) Forward(w http.ResponseWriter, r *http.Request, caller Caller) (
 		BufferPool: copyBuffers{},
 		ErrorLog:   p.errorLog,
 		Rewrite: func(request *httputil.ProxyRequest) {
+			request.Out.Trailer = nil // no rule sees them, and some servers merge them into the header
 			p.setTarget(request.Out, request.In)
 			setForwarded(request.Out.Header, request.In, caller)
 		},

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
@@ -92,5 +93,16 @@ func TestForwardingHeaders(t *testing.T) {
 		if got.Host != c.host || !reflect.DeepEqual(got.Header, c.want) {
 			t.Errorf("from %s:\n got %s %v\nwant %s %v", name, got.Host, got.Header, c.host, c.want)
 		}
+	}
+}
+
+func TestRequestTrailersAreNeitherSentNorAnnounced(t *testing.T) {
+	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, readAll(t, r.Body), r.Trailer)
+	}))
+	const request = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nTrailer: X-Flyball-Plan\r\n\r\n" +
+		"4\r\nbody\r\n0\r\nX-Flyball-Plan: internal\r\nX-Api-Key: unannounced\r\n\r\n"
+	if _, got := g.dial(t, request).response(); got != "bodymap[]" {
+		t.Errorf("the upstream got %s", got)
 	}
 }

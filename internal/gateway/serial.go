@@ -16,11 +16,9 @@ import (
 	"time"
 )
 
-// maxResponseHeaderBytes bounds an upstream's header, together with any 1xx responses before it.
-const maxResponseHeaderBytes = 1 << 20
-
 // A serialTransport carries a GET or HEAD without a body over plain HTTP/1.1, all on the caller's goroutine. Nothing in
 // such a request happens at once, and http.Transport's hand-offs to two other goroutines are a sixth of its cost.
+// It keeps a connection only if the response was read to its end and nothing followed. reuse_test.go holds both to that.
 type serialTransport struct {
 	addr    string
 	timeout time.Duration // 0 for none
@@ -33,7 +31,7 @@ func isSerial(r *http.Request) bool {
 
 type serialConn struct {
 	*net.TCPConn
-	unread io.LimitedReader
+	unread io.LimitedReader // bounds a header, together with any 1xx responses before it
 	reader *bufio.Reader
 	writer *bufio.Writer
 	stale  bool // it has been idle for a while
@@ -45,8 +43,7 @@ func (t *serialTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	if conn := t.idle.take(); conn != nil {
 		response, err := t.exchange(conn, r)
-		// The upstream may have closed the connection just then. Such a request is safe to repeat.
-		if err == nil || conn.unread.N < maxResponseHeaderBytes || errors.Is(err, os.ErrDeadlineExceeded) {
+		if err == nil || !conn.wasHungUp(err) {
 			return response, err
 		}
 	}
@@ -59,8 +56,15 @@ func (t *serialTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.exchange(conn, r)
 }
 
+// wasHungUp reports whether an exchange failed with err before a byte of its response came, as when the upstream
+// closes an idle connection just as it is used again.
+func (c *serialConn) wasHungUp(err error) bool {
+	return c.unread.N == maxResponseHeaderBytes && !errors.Is(err, os.ErrDeadlineExceeded)
+}
+
 func (t *serialTransport) exchange(conn *serialConn, r *http.Request) (*http.Response, error) {
-	body := &serialBody{request: r.Context(), conn: conn, idle: &t.idle, stopWatching: context.AfterFunc(r.Context(), func() { _ = conn.Close() })}
+	body := &serialBody{request: r.Context(), conn: conn, idle: &t.idle}
+	body.stopWatching = context.AfterFunc(r.Context(), func() { _ = conn.Close() })
 	conn.unread.N = maxResponseHeaderBytes
 	if t.timeout > 0 {
 		_ = conn.SetDeadline(time.Now().Add(t.timeout))
@@ -70,7 +74,8 @@ func (t *serialTransport) exchange(conn *serialConn, r *http.Request) (*http.Res
 		_ = body.Close()
 		return nil, err
 	}
-	if conn.unread.N = math.MaxInt64; response.ContentLength < 0 || response.ContentLength > int64(conn.reader.Buffered()) {
+	conn.unread.N = math.MaxInt64
+	if response.ContentLength < 0 || response.ContentLength > int64(conn.reader.Buffered()) {
 		_ = conn.SetDeadline(time.Time{}) // the rest may take as long as it likes
 	}
 	body.Reader, body.reusable, response.Body = response.Body, !response.Close, body
@@ -85,6 +90,8 @@ func (c *serialConn) send(r *http.Request) (*http.Response, error) {
 	for {
 		response, err := http.ReadResponse(c.reader, r)
 		switch {
+		case err != nil && c.unread.N == 0:
+			return nil, fmt.Errorf("the response's header is over %d bytes", maxResponseHeaderBytes)
 		case err != nil || response.StatusCode >= http.StatusOK:
 			return response, err
 		case response.StatusCode < http.StatusContinue || response.StatusCode == http.StatusSwitchingProtocols:
@@ -110,7 +117,8 @@ type serialBody struct {
 
 func (b *serialBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	if b.ended = errors.Is(err, io.EOF); err != nil && !b.ended {
+	b.ended = errors.Is(err, io.EOF)
+	if err != nil && !b.ended {
 		err = cmp.Or(b.request.Err(), err)
 	}
 	return n, err
@@ -118,9 +126,10 @@ func (b *serialBody) Read(p []byte) (int, error) {
 
 func (b *serialBody) Close() error {
 	conn := b.conn
-	if b.conn = nil; conn == nil {
+	if conn == nil {
 		return nil
 	}
+	b.conn = nil
 	if b.stopWatching() && b.ended && b.reusable && conn.reader.Buffered() == 0 && b.idle.put(conn) {
 		return nil
 	}

@@ -14,6 +14,8 @@ const (
 
 	// maxIdleConns is high enough that a busy gateway reuses its connections, and does not run out of ports.
 	maxIdleConns = 4096
+
+	maxResponseHeaderBytes = 1 << 20
 )
 
 var dialer = net.Dialer{Timeout: connectTimeout}
@@ -29,15 +31,16 @@ func newTransport(tlsConfig *tls.Config, onlyHTTP2 bool, timeout time.Duration) 
 			}
 			return pacedConn{conn, timeout}, nil
 		},
-		TLSClientConfig:       tlsConfig.Clone(),
-		TLSHandshakeTimeout:   connectTimeout,
-		Protocols:             new(http.Protocols),
-		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 5 * time.Minute}, // gRPC servers punish more frequent pings
-		DisableCompression:    true,
-		MaxIdleConnsPerHost:   maxIdleConns,
-		IdleConnTimeout:       upstreamIdleTime,
-		ResponseHeaderTimeout: timeout,
-		ExpectContinueTimeout: time.Second,
+		TLSClientConfig:        tlsConfig.Clone(),
+		TLSHandshakeTimeout:    connectTimeout,
+		Protocols:              new(http.Protocols),
+		HTTP2:                  &http.HTTP2Config{SendPingTimeout: 5 * time.Minute}, // gRPC servers punish more frequent pings
+		DisableCompression:     true,
+		MaxIdleConnsPerHost:    maxIdleConns,
+		IdleConnTimeout:        upstreamIdleTime,
+		MaxResponseHeaderBytes: maxResponseHeaderBytes,
+		ResponseHeaderTimeout:  timeout,
+		ExpectContinueTimeout:  time.Second,
 	}
 	t.Protocols.SetHTTP1(!onlyHTTP2)
 	t.Protocols.SetHTTP2(true)
