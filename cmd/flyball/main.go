@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"syscall"
 	_ "time/tzdata" // calendar quotas need time zones, also on a machine that has none
 
@@ -48,13 +49,30 @@ func main() {
 		kong.BindFor(ctx),
 	)
 	completeIfAsked(parser)
+	ignoreEmptyVariables(parser.Model.Node)
 	args := os.Args[1:]
-	if len(args) == 0 || args[0] == "help" {
-		args = append(args[min(1, len(args)):], "--help")
+	switch {
+	case len(args) == 0:
+		args = []string{"--help"}
+	case args[0] == "help":
+		args = append(args[1:], "--help")
 	}
 	command, err := parser.Parse(args)
 	parser.FatalIfErrorf(err)
 	parser.FatalIfErrorf(command.Run())
+}
+
+// ignoreEmptyVariables leaves their flags at the default. Compose and Helm pass a setting that was left out as an empty one.
+func ignoreEmptyVariables(command *kong.Node) {
+	for _, flag := range command.Flags {
+		flag.Tag.Envs = slices.DeleteFunc(slices.Clone(flag.Tag.Envs), func(name string) bool {
+			value, isSet := os.LookupEnv(name)
+			return isSet && value == ""
+		})
+	}
+	for _, child := range command.Children {
+		ignoreEmptyVariables(child)
+	}
 }
 
 // version is set by a release build, with -ldflags "-X main.version=...".

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/gateway"
 	"github.com/flyball/flyball/internal/server"
 )
 
@@ -37,16 +37,11 @@ func (c *serveCmd) Run(ctx context.Context, command *kong.Context) error {
 		log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	}
 	slog.SetDefault(log)
+	gateway.ThinStandardLog(log)
 
-	load := func() (*config.File, error) { return policyOfFlags(command.Flags()) }
-	switch {
-	case c.Config != "":
-		if err := c.rejectPolicyFlags(command); err != nil {
-			return err
-		}
-		load = func() (*config.File, error) { return config.Load(c.Config) }
-	case c.Flags.Upstream == "" || c.Flags.Limit == "":
-		return errors.New("serve needs --upstream and --limit, as in --upstream http://127.0.0.1:9000 --limit 100/min, or else --config FILE")
+	load, err := c.loader(command)
+	if err != nil {
+		return err
 	}
 	hangUp := make(chan os.Signal, 1)
 	signal.Notify(hangUp, syscall.SIGHUP)
@@ -57,21 +52,33 @@ func (c *serveCmd) Run(ctx context.Context, command *kong.Context) error {
 	return s.Run(ctx)
 }
 
-// rejectPolicyFlags only warns of a variable that the file does not use, since another command may need it.
-func (c *serveCmd) rejectPolicyFlags(command *kong.Context) error {
+// loader returns what reads the policy, from the file or from the flags.
+func (c *serveCmd) loader(command *kong.Context) (func() (*config.File, error), error) {
+	if c.Config == "" {
+		return func() (*config.File, error) { return policyOfFlags(command.Flags()) }, c.Flags.check(command)
+	}
+	warnOfUnusedVariables(command, c.Config)
+	return func() (*config.File, error) { return config.Load(c.Config) }, rejectPolicyFlags(command)
+}
+
+func rejectPolicyFlags(command *kong.Context) error {
 	for _, given := range command.Path {
 		if flag := given.Flag; flag != nil && flag.Tag.Has("field") {
 			return fmt.Errorf("--%s does not go with --config: set %s in the file", flag.Name, flag.Tag.Get("field"))
 		}
 	}
-	policy, err := os.ReadFile(c.Config)
-	if err != nil {
-		return err
+	return nil
+}
+
+// warnOfUnusedVariables does not fail, since another command may need them.
+func warnOfUnusedVariables(command *kong.Context, path string) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // a pipe can be read only once
+		return
 	}
+	policy, _ := os.ReadFile(path)
 	for _, flag := range command.Flags() {
 		if flag.Tag.Has("field") && os.Getenv(flag.Envs[0]) != "" && !bytes.Contains(policy, []byte(flag.Envs[0])) {
 			slog.Warn("a variable has no effect with --config, unless the file names it", "variable", flag.Envs[0])
 		}
 	}
-	return nil
 }

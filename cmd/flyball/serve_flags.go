@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -37,6 +38,26 @@ type policyFlags struct {
 	AdminToken string `group:"Admin" field:"admin.token" env:"ADMIN_TOKEN" placeholder:"TOKEN" help:"Needed if that address is not loopback."`
 }
 
+// check refuses flags that would otherwise be lost, or blamed under the names of a policy's fields.
+func (f *policyFlags) check(command *kong.Context) error {
+	seen := map[string]bool{}
+	for _, given := range command.Path {
+		if flag := given.Flag; flag != nil && (flag.Name == "limit" || flag.Name == "upstream") {
+			if seen[flag.Name] {
+				return fmt.Errorf("--%s is given twice: several need a policy file, which flyball init starts", flag.Name)
+			}
+			seen[flag.Name] = true
+		}
+	}
+	switch {
+	case f.Upstream == "" || f.Limit == "":
+		return errors.New("serve needs --upstream and --limit, as in --upstream http://127.0.0.1:9000 --limit 100/min, or else --config FILE")
+	case f.Redis == "" && (f.RedisTimeout != "" || f.OnFailure != ""):
+		return errors.New("--redis-timeout and --on-failure apply only with --redis")
+	}
+	return nil
+}
+
 type mapping = map[string]any
 
 // policyOfFlags writes the flags out as a policy and reads that, so that both accept and mean the same.
@@ -47,8 +68,12 @@ func policyOfFlags(flags []*kong.Flag) (*config.File, error) {
 			setField(policy, flag.Tag.Get("field"), flag.Target.Interface())
 		}
 	}
-	if store, _ := policy["store"].(mapping); len(store) == 1 && store["file"] == "none" {
-		policy["store"] = "memory"
+	store, _ := policy["store"].(mapping)
+	if path, _ := store["file"].(string); strings.EqualFold(path, "none") {
+		delete(store, "file")
+		if len(store) == 0 {
+			policy["store"] = "memory"
+		}
 	}
 	if admin, _ := policy["admin"].(mapping); admin["listen"] == nil { // the token alone may be for "flyball keys"
 		delete(policy, "admin")

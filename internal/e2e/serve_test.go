@@ -87,6 +87,46 @@ func TestSettingsComeFromTheEnvironment(t *testing.T) {
 	wantStatuses(t, "invented teams", e2e.Tally(150, func(i int) e2e.Response { return team(i) }), map[int]int{200: 90, 429: 60})
 }
 
+func TestEmptyVariablesCountAsUnset(t *testing.T) {
+	for _, name := range []string{"CONFIG", "LOG_FORMAT", "SHED", "PRESERVE_HOST", "KEY", "REDIS"} {
+		t.Setenv("FLYBALL_"+name, "")
+	}
+	server := e2e.Serve(t, "--upstream", startCountingUpstream(t, nil).URL, "--limit", "2/hour")
+	wantStatuses(t, "by address", e2e.Tally(3, func(int) e2e.Response { return e2e.Get(t, server.URL("/")) }), map[int]int{200: 2, 429: 1})
+}
+
+func TestStateFileNoneMakesNoFile(t *testing.T) {
+	server := e2e.Serve(t, "--upstream", startCountingUpstream(t, nil).URL, "--limit", "2/day", "--state-file", "None")
+	if files, err := os.ReadDir(server.Cmd.Dir); len(files) > 0 || err != nil {
+		t.Errorf("found %v, %v", files, err)
+	}
+}
+
+func TestThePolicyCanComeThroughAPipe(t *testing.T) {
+	cmd := e2e.Command(t, t.TempDir(), "serve", "--config", "/dev/stdin")
+	cmd.Stdin = strings.NewReader(fmt.Sprintf("gateway: {listen: '127.0.0.1:0', upstream: %q}\nrules: [{name: api, limit: 7/hour}]", startCountingUpstream(t, nil).URL))
+	if got := e2e.Get(t, e2e.Start(t, cmd).URL("/")).Header.Get("RateLimit-Limit"); got != "7" {
+		t.Errorf("the limit is %q", got)
+	}
+}
+
+func TestAnUpstreamsStrayBytesAreLoggedSparselyAndNotQuoted(t *testing.T) {
+	upstream := startCountingUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
+		conn, _, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = fmt.Fprint(conn, "HTTP/1.1 204 No Content\r\n\r\ns3cret")
+		_, _ = conn.Read(make([]byte, 1))
+	})
+	server, start := e2e.Serve(t, "--upstream", upstream.URL, "--limit", "100/hour"), time.Now()
+	for range 50 {
+		e2e.Do(t, http.MethodPost, server.URL("/"), "")
+	}
+	server.WaitForLog(t, "Unsolicited", 1)
+	if log := server.Output(); strings.Count(log, "Unsolicited") > 1+int(time.Since(start)/(10*time.Second)) || strings.Contains(log, "s3cret") {
+		t.Errorf("the log is:\n%s", log)
+	}
+}
+
 func TestUpstreamConnectionsAreReused(t *testing.T) {
 	upstream := startCountingUpstream(t, nil)
 	server := e2e.Serve(t, "--upstream", upstream.URL, "--limit", "1000k/hour")

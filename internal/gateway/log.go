@@ -47,8 +47,17 @@ func (l *sparseLog) warn(kind, message string, fields ...any) {
 // forNetHTTP returns a logger for the ErrorLog fields of net/http.
 func (l *sparseLog) forNetHTTP() *log.Logger { return log.New(l, "", 0) }
 
+// ThinStandardLog sends package log's output sparsely to logger. http.Transport writes there
+// for each response that has bytes to spare, which a client can ask a faulty upstream for at will.
+func ThinStandardLog(logger *slog.Logger) {
+	log.SetFlags(0)
+	log.SetOutput(newSparseLog(logger))
+}
+
 // Write takes one of net/http's messages, whose first words are constant and tell its kind.
 func (l *sparseLog) Write(line []byte) (int, error) {
-	l.warn(string(line[:min(len(line), len("http: panic"))]), "connection failed", "error", strings.TrimSpace(string(line)))
+	message, _, _ := strings.Cut(string(line), " starting with ") // an upstream's stray bytes, which could be a secret
+	kind := message[:min(len(message), len("http: panic"))]
+	l.warn(kind, "connection failed", "error", strings.TrimSpace(message))
 	return len(line), nil
 }
