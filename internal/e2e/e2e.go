@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/flyball/flyball/internal/testenv"
 )
@@ -88,7 +89,16 @@ func ServePolicy(t testing.TB, policy string, env ...string) *Server {
 	cmd := Command(t, t.TempDir(), "serve", "--config", "flyball.yaml")
 	cmd.Env = append(os.Environ(), env...)
 	WriteFile(t, filepath.Join(cmd.Dir, "flyball.yaml"), policy)
+	Backdate(t, filepath.Join(cmd.Dir, "flyball.yaml"))
 	return Start(t, cmd)
+}
+
+// Backdate makes a file look old. A server reloads once for a file that was written just as it started, which would upset a count of reloads.
+func Backdate(t testing.TB, path string) {
+	t.Helper()
+	if err := os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
+		t.Fatal(err)
+	}
 }
 
 var (

@@ -35,6 +35,7 @@ func TestEachWayOfChangingThePolicyReloadsIt(t *testing.T) {
 	}
 	mount("..v1", 100)
 	must(os.Symlink("..data/flyball.yaml", in("flyball.yaml")))
+	e2e.Backdate(t, in("flyball.yaml"))
 	server := e2e.Start(t, e2e.Command(t, dir, "serve", "--config", "flyball.yaml"))
 
 	wantLimit := func(what string, limit int) {

@@ -111,15 +111,18 @@ func TestThePolicyCanComeThroughAPipe(t *testing.T) {
 }
 
 func TestAnUpstreamsStrayBytesAreLoggedSparselyAndNotQuoted(t *testing.T) {
+	var dropped atomic.Int64
 	upstream := startCountingUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
 		defer conn.Close()
 		_, _ = fmt.Fprint(conn, "HTTP/1.1 204 No Content\r\n\r\ns3cret")
 		_, _ = conn.Read(make([]byte, 1))
+		dropped.Add(1)
 	})
 	server, start := e2e.Serve(t, "--upstream", upstream.URL, "--limit", "100/hour"), time.Now()
-	for range 50 {
+	for i := range int64(20) {
 		e2e.Do(t, http.MethodPost, server.URL("/"), "")
+		testenv.Eventually(t, "the connection to be dropped", func() bool { return dropped.Load() > i })
 	}
 	server.WaitForLog(t, "Unsolicited", 1)
 	if log := server.Output(); strings.Count(log, "Unsolicited") > 1+int(time.Since(start)/(10*time.Second)) || strings.Contains(log, "s3cret") {
