@@ -67,7 +67,7 @@ func whyNotAdded(path string, content []byte, name string) error {
 	if err != nil {
 		return fmt.Errorf("nothing was added, since the file has errors:\n%w", err)
 	}
-	if i, taken := t.byName[digestOf(hashOf(name))]; taken {
+	if i, taken := t.byName[digestOfText(name)]; taken {
 		return fmt.Errorf("%s:%d already has the client %q: for a second key, run flyball clients key and list its hash there", path, t.records[i].line, name)
 	}
 	return fmt.Errorf(`cannot append to %s: it must be UTF-8, and end in a list whose entries start with "- "`, path)

@@ -90,5 +90,5 @@ type roster struct{ byKey, byName cache }
 
 func (r *roster) put(key digest, a *answer) {
 	r.byKey.put(key, a)
-	r.byName.put(digestOf(hashOf(a.entry.Name)), a)
+	r.byName.put(digestOfText(a.entry.Name), a)
 }

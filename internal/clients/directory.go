@@ -111,7 +111,7 @@ func (d *Directory) byKey(ctx context.Context, key, addrKey string, client *Clie
 		return false
 	}
 	hash := hashOf(key)
-	if owner := d.file.byKey.find(digestOf(hash)); !owner.empty() {
+	if owner := d.file.byKey.find(digestOf(&hash)); !owner.empty() {
 		d.file.read(owner, client)
 		return true
 	}
@@ -134,7 +134,7 @@ func (d *Directory) ByKey(ctx context.Context, key string) (Client, bool) {
 
 // ByName finds a client in the file, or else one whose key or token is cached.
 func (d *Directory) ByName(name string) (Client, bool) {
-	key := digestOf(hashOf(name))
+	key := digestOfText(name)
 	client, found := d.file.named(key)
 	if !found && d.lookup != nil {
 		found = d.read(d.lookup.known.byName.get(key), &client)
@@ -163,7 +163,7 @@ func (d *Directory) read(a *answer, client *Client) bool {
 func (d *Directory) bind(a *answer) Client {
 	client := Client{Name: a.entry.Name, attrs: a.entry.Attrs, claims: a.claims}
 	limits, plan := a.entry.Limits, a.entry.Plan
-	if listed, ok := d.file.named(digestOf(hashOf(client.Name))); ok && a.claims != nil {
+	if listed, ok := d.file.named(digestOfText(client.Name)); ok && a.claims != nil {
 		client.packed, limits, plan = listed.packed, listed.Limits, cmp.Or(plan, listed.Plan)
 	}
 	var faults []error

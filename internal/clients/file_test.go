@@ -224,7 +224,7 @@ func FuzzClientsFile(f *testing.F) {
 			return
 		}
 		for name := range loaded.byName {
-			if c, _ := loaded.named(name); digestOf(hashOf(c.Name)) != name || policy.CheckPlan(c.Plan) != nil {
+			if c, _ := loaded.named(name); digestOfText(c.Name) != name || policy.CheckPlan(c.Plan) != nil {
 				t.Errorf("loaded %+v", c)
 			}
 		}

@@ -1,6 +1,6 @@
 package clients
 
-import "hash/maphash"
+import "math/bits"
 
 // A keyIndex finds the owner of a key with one fetch from memory, where a map of indexes takes three.
 // It is open-addressed, and at most three quarters full.
@@ -14,8 +14,6 @@ type keySlot struct {
 	owner span // empty in a free slot
 }
 
-var slotSeed = maphash.MakeSeed()
-
 // find returns the zero span if no client has the key.
 func (x *keyIndex) find(key digest) span {
 	if x.count == 0 {
@@ -26,7 +24,8 @@ func (x *keyIndex) find(key digest) span {
 
 // slot returns the key's slot, or the free one where it belongs.
 func (x *keyIndex) slot(key digest) *keySlot {
-	for i := maphash.Comparable(slotSeed, key); ; i++ {
+	high, low := bits.Mul64(key.first^key.second, 0x9e3779b97f4a7c15) // spreads made-up hashes, such as 1, 2, 3
+	for i := high ^ low; ; i++ {
 		if s := &x.slots[i&uint64(len(x.slots)-1)]; s.key == key || s.owner.empty() {
 			return s
 		}

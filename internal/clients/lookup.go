@@ -65,7 +65,7 @@ func newLookup(settings config.Lookup, options Options) *lookup {
 
 // find returns the answer about a known key, or nil. An empty addrKey is an operator's, and is not limited.
 func (l *lookup) find(ctx context.Context, hash config.KeyHash, addrKey string) *answer {
-	cached, fresh := l.cached(digestOf(hash))
+	cached, fresh := l.cached(digestOf(&hash))
 	if fresh {
 		return cached
 	}
@@ -115,7 +115,7 @@ func (l *lookup) await(ctx context.Context, hash config.KeyHash, addrKey string,
 
 // call charges a miss in advance, and refunds it unless the key proves unknown.
 func (l *lookup) call(hash config.KeyHash, addrKey string, misses []flyball.Charge) *answer {
-	ctx, key := context.Background(), digestOf(hash)
+	ctx, key := context.Background(), digestOf(&hash)
 	stale, fresh := l.cached(key)
 	if fresh {
 		return stale
@@ -151,7 +151,7 @@ func (l *lookup) ask(hash config.KeyHash, stale *answer) (known *answer, missed 
 	body, err := l.breaker.Execute(func() ([]byte, error) {
 		return get(address.String(), string(l.settings.Token), l.settings.Timeout, maxAnswerBytes)
 	})
-	key, now := digestOf(hash), l.options.Now()
+	key, now := digestOf(&hash), l.options.Now()
 	if errors.Is(err, errNotFound) {
 		l.health.note(nil)
 		l.revoke(key, stale)
@@ -176,7 +176,7 @@ func (l *lookup) ask(hash config.KeyHash, stale *answer) (known *answer, missed 
 
 func (l *lookup) revoke(key digest, stale *answer) {
 	if l.known.byKey.remove(key); stale != nil {
-		l.known.byName.remove(digestOf(hashOf(stale.entry.Name)))
+		l.known.byName.remove(digestOfText(stale.entry.Name))
 	}
 }
 

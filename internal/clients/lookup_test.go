@@ -212,10 +212,10 @@ func TestOfflineAsksNobody(t *testing.T) {
 
 func TestCacheIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	var c cache
-	hot, a := digestOf(hashOf("hot")), &answer{size: generationBytes / 100}
+	hot, a := digestOfText("hot"), &answer{size: generationBytes / 100}
 	c.put(hot, a)
 	for i := range 1000 {
-		if c.put(digestOf(hashOf(fmt.Sprint(i))), a); i%50 == 0 && c.get(hot) == nil {
+		if c.put(digestOfText(fmt.Sprint(i)), a); i%50 == 0 && c.get(hot) == nil {
 			t.Fatalf("lost the key in use after %d others", i)
 		}
 	}

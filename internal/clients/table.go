@@ -36,14 +36,17 @@ func hashOf(text string) (sum config.KeyHash) {
 	return sum
 }
 
-// A digest is a SHA-256 folded to 128 bits, which halves the size of a map.
-type digest [sha256.Size / 2]byte
+// A digest is a SHA-256 folded to 128 bits, which halves the size of a map. Two words stay in registers, as an array would not.
+type digest struct{ first, second uint64 }
 
-func digestOf(hash config.KeyHash) (d digest) {
+func digestOf(hash *config.KeyHash) digest {
 	word := binary.NativeEndian
-	word.PutUint64(d[:], word.Uint64(hash[:])^word.Uint64(hash[16:]))
-	word.PutUint64(d[8:], word.Uint64(hash[8:])^word.Uint64(hash[24:]))
-	return d
+	return digest{word.Uint64(hash[:]) ^ word.Uint64(hash[16:]), word.Uint64(hash[8:]) ^ word.Uint64(hash[24:])}
+}
+
+func digestOfText(text string) digest {
+	hash := hashOf(text)
+	return digestOf(&hash)
 }
 
 // A table is a clients file, apart from any policy. Its bulk has no pointers for the collector to follow.
@@ -111,13 +114,13 @@ func (t *table) termsOf(entry *config.ClientEntry, index map[string]uint32) uint
 }
 
 func (t *table) index(entry *config.ClientEntry, i uint32) error {
-	name := digestOf(hashOf(entry.Name))
+	name := digestOfText(entry.Name)
 	if first, taken := t.byName[name]; taken {
 		return fmt.Errorf("name: %q is already on line %d: for a second key, make its key_sha256 a list", entry.Name, t.records[first].line)
 	}
 	t.byName[name] = i
 	for _, hash := range entry.Keys {
-		key := digestOf(hash)
+		key := digestOf(&hash)
 		if owner := t.byKey.find(key); !owner.empty() {
 			first, _ := slices.BinarySearchFunc(t.records, owner.start, func(r record, start uint32) int { return cmp.Compare(r.start, start) })
 			return fmt.Errorf("key_sha256: the client on line %d has the same key: give each its own", t.records[first].line)

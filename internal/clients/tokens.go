@@ -86,7 +86,7 @@ func isToken(text string) bool {
 
 // find returns the answer in a valid token, or nil.
 func (t *tokens) find(ctx context.Context, token string) *answer {
-	key, now := digestOf(hashOf(token)), t.options.Now()
+	key, now := digestOfText(token), t.options.Now()
 	if t.jwks != nil {
 		t.jwks.refreshIfDue(now)
 	}

@@ -149,7 +149,14 @@ func (e *Engine) meet(r *rule, req *Request, o *Outcome) {
 
 // allowanceOf returns the limits of a client on a plan.
 func (e *Engine) allowanceOf(r *rule, plan int, client *clients.Client) *allowance {
-	own, ok := client.Limits[r.Name]
+	if len(client.Limits) == 0 {
+		return &r.byPlan[plan]
+	}
+	return e.ownAllowance(r, plan, client.Limits)
+}
+
+func (e *Engine) ownAllowance(r *rule, plan int, limits map[string]config.Allowance) *allowance {
+	own, ok := limits[r.Name]
 	if !ok {
 		return &r.byPlan[plan]
 	}
@@ -176,7 +183,9 @@ func (o *Outcome) add(r *rule, a *allowance, key string, cost int64, input int) 
 	if !a.limited() {
 		return
 	}
-	o.Met = append(o.Met, Met{Rule: r.index, Role: Main, Input: input, strikes: a.strikes})
+	o.Met = append(o.Met, Met{})
+	met := &o.Met[len(o.Met)-1] // filled in place, which is quicker than a copy
+	met.Rule, met.Role, met.Input, met.strikes = r.index, Main, input, a.strikes
 	o.Charges = append(o.Charges, a.limit.For(key).Times(cost))
 	if r.plain {
 		return
