@@ -3,6 +3,7 @@
 package clients
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"strconv"
@@ -27,12 +28,11 @@ var Anonymous = Client{Plan: config.Anonymous}
 
 // New returns a client that the application itself recognised. Without a name it is anonymous.
 func New(name, plan string, attrs map[string]string) Client {
-	if plan == "" {
-		if plan = config.DefaultPlan; name == "" {
-			plan = config.Anonymous
-		}
+	usual := config.DefaultPlan
+	if name == "" {
+		usual = config.Anonymous
 	}
-	return Client{Name: name, Plan: plan, attrs: attrs}
+	return Client{Name: name, Plan: cmp.Or(plan, usual), attrs: attrs}
 }
 
 // Known reports whether c is anyone but an anonymous caller.

@@ -128,6 +128,9 @@ func nodeOf(value any) *yaml.Node {
 // OwnLimits returns those of a client's own numbers that suit the policy, under the rules' own
 // spellings, and what is wrong with the rest.
 func (f *File) OwnLimits(plan string, limits map[string]Allowance) (suitable map[string]Allowance, faults []error) {
+	if len(limits) > 0 {
+		suitable = map[string]Allowance{}
+	}
 	for name, own := range limits {
 		r := f.Rule(name)
 		if r == nil {
@@ -140,8 +143,6 @@ func (f *File) OwnLimits(plan string, limits map[string]Allowance) (suitable map
 			faults = append(faults, fmt.Errorf("rule %q is given twice", r.Name))
 		} else if _, _, err := r.NewLimit(plan, own); err != nil {
 			faults = append(faults, fmt.Errorf("rule %q: %w", r.Name, err))
-		} else if suitable == nil {
-			suitable = map[string]Allowance{r.Name: own}
 		} else {
 			suitable[r.Name] = own
 		}

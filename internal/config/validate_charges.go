@@ -28,7 +28,8 @@ func (f *File) validateCharges(p place, layer Layer) {
 		for _, pattern := range routes {
 			patterns, owners = append(patterns, pattern), append(owners, i)
 		}
-		if total += r.charges(); r.Except != nil {
+		total += r.charges()
+		if r.Except != nil {
 			excepts[i] = route.NewTable(r.Except)
 		}
 	}

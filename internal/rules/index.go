@@ -44,7 +44,8 @@ func newIndex(rules []rule) (x index) {
 		condition := r.headers[exact]
 		at := slices.IndexFunc(x.byHeader, func(h headerRoutes) bool { return h.name == condition.name })
 		if at < 0 {
-			at, x.byHeader = len(x.byHeader), append(x.byHeader, headerRoutes{condition.name, map[string]*routes{}})
+			at = len(x.byHeader)
+			x.byHeader = append(x.byHeader, headerRoutes{condition.name, map[string]*routes{}})
 		}
 		for _, value := range condition.globs {
 			byValue := x.byHeader[at].byValue
@@ -101,10 +102,13 @@ func (rs *routes) find(o *Outcome) {
 
 // applies checks all but the rule's routes.
 func (r *rule) applies(req *Request, o *Outcome) bool {
-	if !r.doors[req.Door] || !r.conditional {
-		return r.doors[req.Door]
+	if !r.doors[req.Door] {
+		return false
 	}
-	if len(r.When.Plans) > 0 && !slices.Contains(r.When.Plans, o.Client.Plan) {
+	if !r.conditional {
+		return true
+	}
+	if len(r.When.Plans) > 0 && !slices.Contains(r.When.Plans, o.engine.plans[o.PlanIndex]) {
 		return false
 	}
 	for i := range r.headers {

@@ -253,3 +253,15 @@ func TestUnusualPathsPass(t *testing.T) {
 		s.send("GET " + path).is(200)
 	}
 }
+
+func TestAnUnknownPlanMeetsTheRulesForDefault(t *testing.T) {
+	s := newSite(t, flyball.Config{}, `
+plans: [anonymous, free, pro, internal]
+rules: [{name: others, when: {plans: default}, limit: 1/min}]
+`)
+	for plan, want := range map[string]int{"gold": 1, "": 1, "pro": 0} {
+		var o rules.Outcome
+		s.Match(t.Context(), &rules.Request{Door: rules.App, Method: "GET", Path: "/", Client: new(s.Vouched("eve", plan, nil))}, &o)
+		equal(t, "charges on the plan "+plan, len(o.Charges), want)
+	}
+}

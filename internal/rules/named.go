@@ -47,7 +47,8 @@ func (e *Engine) Charge(ctx context.Context, named []Named, peek bool, o *Outcom
 			o.Charges[i] = c.As(flyball.Check)
 		}
 	}
-	if o.finishCharges(); o.Verdict == Admitted {
+	o.finishCharges()
+	if o.Verdict == Admitted {
 		var err error
 		if o.Decision, err = e.limiter.Decide(ctx, maxDelay, o.Charges, o.Results); errors.Is(err, flyball.ErrInvalidCharge) {
 			return fmt.Errorf("%w%s", ErrBadCharge, strings.TrimPrefix(err.Error(), flyball.ErrInvalidCharge.Error()))

@@ -162,7 +162,8 @@ func (o *Outcome) Label(i int) string {
 // known clients exist, all others are one. A plan that the policy does not list ranks just above anonymous.
 func (o *Outcome) ShedClient() (key string, rank int) {
 	e := o.engine
-	if rank = o.PlanIndex; rank == len(e.file.Plans) || rank != e.anonymous && !e.file.PlansListed() {
+	rank = o.PlanIndex
+	if rank == len(e.file.Plans) || rank != e.anonymous && !e.file.PlansListed() {
 		rank = e.anonymous + 1
 	}
 	switch {
@@ -190,7 +191,8 @@ func (o *Outcome) TellUpstream(h http.Header) {
 			}
 		}
 	}
-	if h[PlanHeader] = []string{headerText(o.Client.Plan)}; o.Client.Known() {
+	h[PlanHeader] = []string{headerText(o.Client.Plan)}
+	if o.Client.Known() {
 		h[ClientHeader] = []string{headerText(o.Client.Name)}
 	}
 }

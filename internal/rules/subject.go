@@ -63,7 +63,8 @@ const longestName = 19
 func (e *Engine) resolve(ctx context.Context, s Subject) (*resolved, error) {
 	name, ofAddress := strings.CutSuffix(s.Rule, "/address")
 	who := &resolved{named: e.byName[name]}
-	if s.Charged = s.Charged && !ofAddress; !s.Charged {
+	s.Charged = s.Charged && !ofAddress
+	if !s.Charged {
 		s.Text = strings.TrimSpace(s.Text)
 	}
 	switch {
@@ -120,13 +121,11 @@ func (e *Engine) recognise(ctx context.Context, s Subject, who *resolved) {
 
 // accountOf reports false if r cannot be keyed on the subject.
 func (e *Engine) accountOf(who *resolved, r *rule, s Subject) (a account, ok bool) {
-	plan := who.Plan
-	if plan == "" {
-		if plan = config.Anonymous; r.HasKey(config.KeyClient) || r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim) {
-			plan = config.DefaultPlan
-		}
+	likelyPlan := config.Anonymous
+	if r.HasKey(config.KeyClient) || r.HasKey(config.KeyAttr) || r.HasKey(config.KeyClaim) {
+		likelyPlan = config.DefaultPlan
 	}
-	a = account{rule: r, plan: e.indexOfPlan(plan), shared: isGlobal(r)}
+	a = account{rule: r, plan: e.indexOfPlan(cmp.Or(who.Plan, likelyPlan)), shared: isGlobal(r)}
 	switch {
 	case s.Charged:
 		a.key, ok = s.Text, true
@@ -139,7 +138,8 @@ func (e *Engine) accountOf(who *resolved, r *rule, s Subject) (a account, ok boo
 		a.key, _, ok = typedKey(r, s.Text)
 		ok = ok && (len(r.Key) > 1 || !r.HasKey(config.KeyIP))
 	}
-	return a, ok && (who.named != nil || !who.client.Known() || len(r.When.Plans) == 0 || slices.Contains(r.When.Plans, plan))
+	forOtherPlans := who.client.Known() && len(r.When.Plans) > 0 && !slices.Contains(r.When.Plans, e.plans[a.plan])
+	return a, ok && (who.named != nil || !forOtherPlans)
 }
 
 // keyUnder returns the key that an address, or a known client, would have under r.
