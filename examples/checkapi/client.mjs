@@ -20,13 +20,13 @@ const callModel = async () => 1200;
 
 for (;;) {
   const tokens = { rule: "llm-tokens", key: "acme", cost: 2000 };
-  const verdict = await flyball("check", { charges: [{ rule: "calls", key: "acme" }, tokens], receipt: true });
+  const verdict = await flyball("check", { charges: [{ rule: "calls", key: "acme" }, tokens] });
   if (!verdict.allowed) {
     console.log(`refused by ${verdict.rule}, with ${verdict.remaining} left`);
     break;
   }
   await sleep(verdict.delay * 1000);
   const used = await callModel();
-  await flyball("settle", { receipt: verdict.receipt, charges: [{ ...tokens, cost: used }] });
+  await flyball("settle", { receipt: verdict.receipt, costs: [1, used] });
   console.log(`used ${used}`);
 }

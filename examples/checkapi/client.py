@@ -28,11 +28,11 @@ def call_model():
 
 while True:
     tokens = {"rule": "llm-tokens", "key": "acme", "cost": 2000}
-    verdict = flyball("check", charges=[{"rule": "calls", "key": "acme"}, tokens], receipt=True)
+    verdict = flyball("check", charges=[{"rule": "calls", "key": "acme"}, tokens])
     if not verdict["allowed"]:
         print(f"refused by {verdict['rule']}, with {verdict['remaining']} left")
         break
     time.sleep(verdict["delay"])
     used = call_model()
-    flyball("settle", receipt=verdict["receipt"], charges=[{**tokens, "cost": used}])
+    flyball("settle", receipt=verdict["receipt"], costs=[1, used])
     print(f"used {used}")

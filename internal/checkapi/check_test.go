@@ -14,9 +14,9 @@ const acme = `{"rule":"api","key":"acme"}`
 
 func TestCheckAndPeek(t *testing.T) {
 	onEachStore(t, func(t *testing.T, f *fleet, a, b *instance) {
-		a.post(t, "peek", charges(acme)).expect(t, 200, `"remaining":2`)
+		a.post(t, "peek", charges(acme)).expect(t, 200, `"remaining":2`).expect(t, 200, `"receipt":null`)
 		a.post(t, "check", charges(acme)).expect(t, 200,
-			`{"allowed":true,"rule":"api","limit":2,"remaining":1,"retry_after":0,"reset_after":30,"delay":0,"degraded":false,"receipt":null}`)
+			`{"allowed":true,"rule":"api","limit":2,"remaining":1,"retry_after":0,"reset_after":30,"delay":0,"degraded":false,"receipt":"r1.`)
 		b.post(t, "check", charges(acme)).expect(t, 200, `"remaining":0`)
 		f.pass(250 * time.Millisecond)
 		for _, verb := range []string{"peek", "check"} {

@@ -4,7 +4,6 @@ package checkapi
 import (
 	_ "embed"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,12 +20,12 @@ var openAPI []byte
 // An API has the handlers of the check API. It outlives reloads.
 type API struct {
 	engine   func() *rules.Engine
-	vouchers *vouchers
+	receipts receipts
 }
 
-// New returns an API for the engine in use, whose limiter must never change. now is that limiter's clock, if it was replaced.
+// New returns an API for the engine in use, whose limiter must never change. now is that limiter's clock.
 func New(engine func() *rules.Engine, now func() time.Time) *API {
-	return &API{engine, newVouchers(engine().Limiter(), now)}
+	return &API{engine, newReceipts(engine().Limiter().Store(), now)}
 }
 
 // A verdict is the body of an answer to check or peek. Times are in seconds.
@@ -53,7 +52,7 @@ func (a *API) Check(w http.ResponseWriter, r *http.Request) { a.judge(w, r, fals
 func (a *API) Peek(w http.ResponseWriter, r *http.Request) { a.judge(w, r, true) }
 
 func (a *API) judge(w http.ResponseWriter, r *http.Request, peek bool) {
-	wantsReceipt, charges, ok := read[bool](w, r)
+	charges, ok := readCharges(w, r)
 	if !ok {
 		return
 	}
@@ -71,18 +70,11 @@ func (a *API) judge(w http.ResponseWriter, r *http.Request, peek bool) {
 	if !v.Allowed {
 		status = o.Refusal.Status
 		o.Refusal.SetRetryAfter(w.Header())
-	} else if !peek && (wantsReceipt || anyGuess(e, charges)) {
-		v.Receipt = new(a.vouchers.issue(r.Context(), newReceipt(charges, o)))
+	} else if !peek {
+		v.Receipt = new(a.receipts.issue(charges, o))
 	}
 	e.SetHeaders(w.Header(), o)
 	write(w, status, v)
-}
-
-func anyGuess(e *rules.Engine, charges []rules.Named) bool {
-	return slices.ContainsFunc(charges, func(n rules.Named) bool {
-		rule := e.File().Rule(n.Rule)
-		return rule.Settle != nil || rule.Count != nil
-	})
 }
 
 func verdictOf(o *rules.Outcome) *verdict {

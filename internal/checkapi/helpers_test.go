@@ -39,6 +39,7 @@ rules:
 type fleet struct {
 	elapsed   atomic.Int64
 	instances []*instance
+	redis     *redistest.Server // or nil
 }
 
 type instance struct {
@@ -78,17 +79,23 @@ func onEachStore(t *testing.T, test func(t *testing.T, f *fleet, a, b *instance)
 		test(t, f, only, only)
 	})
 	t.Run("redis", func(t *testing.T) {
-		f, server := new(fleet), redistest.Start(t)
-		for range 2 {
-			store, err := redisstore.Open(server.URL, redisstore.Options{Timeout: time.Minute})
-			if err != nil {
-				t.Fatal(err)
-			}
-			t.Cleanup(func() { _ = store.Close() })
-			f.add(t, store)
-		}
+		f := onRedis(t)
 		test(t, f, f.instances[0], f.instances[1])
 	})
+}
+
+// onRedis returns a fleet of two.
+func onRedis(t *testing.T) *fleet {
+	f := &fleet{redis: redistest.Start(t)}
+	for range 2 {
+		store, err := redisstore.Open(f.redis.URL, redisstore.Options{Timeout: time.Minute})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = store.Close() })
+		f.add(t, store)
+	}
+	return f
 }
 
 type reply struct {
@@ -114,6 +121,10 @@ func charges(list string) string { return `{"charges":[` + list + `]}` }
 
 func settlement(receipt, list string) string {
 	return fmt.Sprintf(`{"receipt":%q,"charges":[%s]}`, receipt, list)
+}
+
+func costs(receipt, list string) string {
+	return fmt.Sprintf(`{"receipt":%q,"costs":[%s]}`, receipt, list)
 }
 
 func (r reply) expect(t testing.TB, status int, text string) reply {

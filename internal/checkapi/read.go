@@ -20,49 +20,57 @@ import (
 const (
 	MaxBody    = 256 << 10
 	MaxCharges = flyball.MaxCharges / 2 // a rule with a ban takes two
+
+	maxSettlement = 3 * MaxBody // a check's charges, in the receipt and again beside it
 )
 
-var tooLarge = answer.Refusal{
-	Status: http.StatusRequestEntityTooLarge, Code: "body_too_large", Message: fmt.Sprintf("the body is larger than %d bytes", MaxBody),
+// A charge is a rules.Named on the wire.
+type charge struct {
+	Rule string `json:"rule"`
+	Key  string `json:"key"`
+	Plan string `json:"plan"`
+	Cost *int64 `json:"cost"`
 }
 
-// A request is the body of any call. A check's receipt asks for one, and a settlement's is one.
-type request[R bool | string] struct {
-	Receipt R `json:"receipt"`
-	Charges []struct {
-		Rule string `json:"rule"`
-		Key  string `json:"key"`
-		Plan string `json:"plan"`
-		Cost *int64 `json:"cost"`
-	} `json:"charges"`
-}
-
-// read returns the parts of r's body. If it cannot, it answers and reports false.
-func read[R bool | string](w http.ResponseWriter, r *http.Request) (receipt R, charges []rules.Named, ok bool) {
-	var parsed request[R]
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
-	if err == nil {
-		err = json.Unmarshal(body, &parsed, json.RejectUnknownMembers(true))
+// readCharges returns those of a check or a peek. If it cannot, it answers and reports false.
+func readCharges(w http.ResponseWriter, r *http.Request) (charges []rules.Named, ok bool) {
+	var body struct {
+		Charges []charge `json:"charges"`
 	}
-	switch _, isTooLarge := errors.AsType[*http.MaxBytesError](err); {
-	case isTooLarge:
-		tooLarge.Write(w)
+	if !read(w, r, MaxBody, `{"charges":[{"rule":"NAME","key":"KEY"}]}`, &body) {
+		return nil, false
+	}
+	if n := len(body.Charges); n == 0 || n > MaxCharges {
+		badRequest(fmt.Errorf("charges must list 1 to %d charges, not %d", MaxCharges, n)).Write(w)
+		return nil, false
+	}
+	for _, c := range body.Charges {
+		charges = append(charges, rules.Named(c))
+	}
+	return charges, true
+}
+
+// read decodes r's body, which should look like sample. If it cannot, it answers and reports false.
+func read[T any](w http.ResponseWriter, r *http.Request, maxSize int64, sample string, into *T) bool {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxSize))
+	if err == nil {
+		err = json.Unmarshal(body, into, json.RejectUnknownMembers(true))
+	}
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		answer.Refusal{
+			Status: http.StatusRequestEntityTooLarge, Code: "body_too_large", Message: fmt.Sprintf("the body is larger than %d bytes", maxSize),
+		}.Write(w)
 	case len(body) == 0:
-		badRequest(errors.New(`the body is empty: send {"charges":[{"rule":"NAME","key":"KEY"}]}`)).Write(w)
+		badRequest(errors.New("the body is empty: send " + sample)).Write(w)
 	case err != nil:
 		badRequest(explain(err)).Write(w)
-	case len(parsed.Charges) == 0 || len(parsed.Charges) > MaxCharges:
-		badRequest(fmt.Errorf("charges must list 1 to %d charges, not %d", MaxCharges, len(parsed.Charges))).Write(w)
-	default:
-		for _, charge := range parsed.Charges {
-			charges = append(charges, rules.Named(charge))
-		}
 	}
-	return parsed.Receipt, charges, charges != nil
+	return err == nil
 }
 
 var kindWords = map[reflect.Kind]string{
-	reflect.Int64: "a whole number", reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "a list", reflect.Struct: "an object",
+	reflect.Int64: "a whole number", reflect.String: "a string", reflect.Slice: "a list", reflect.Struct: "an object",
 }
 
 // explain words a decoding error without Go's types, and without the value, which may be a key.

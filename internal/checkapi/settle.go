@@ -1,24 +1,30 @@
 package checkapi
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/answer"
+	"github.com/flyball/flyball/internal/core"
 	"github.com/flyball/flyball/internal/rules"
 )
 
 var (
-	noVoucher = answer.Refusal{Status: http.StatusConflict, Code: "receipt_not_open", Message: errNoVoucher.Error()}
+	notOpen   = answer.Refusal{Status: http.StatusConflict, Code: "receipt_not_open", Message: core.ErrReceiptNotOpen.Error()}
 	storeAway = answer.Refusal{
 		Status: http.StatusServiceUnavailable, RetryAfter: time.Second, Code: "rate_limit_unavailable", Message: "the store is away: send the receipt again later",
 	}
 )
+
+// A settlement is the body of a call to settle. It gives the actual costs in one of two ways.
+type settlement struct {
+	Receipt string   `json:"receipt"`
+	Costs   []*int64 `json:"costs"`   // in the check's order; nil keeps the guess
+	Charges []charge `json:"charges"` // by rule, and if need be by key
+}
 
 // A correction is the arguments of Limiter.Settle.
 type correction struct {
@@ -29,62 +35,108 @@ type correction struct {
 
 // Settle corrects a check's charges to their actual costs. Bad input leaves the receipt open.
 func (a *API) Settle(w http.ResponseWriter, r *http.Request) {
-	text, actuals, ok := read[string](w, r)
-	if !ok {
+	var body settlement
+	if !read(w, r, maxSettlement, `{"receipt":"RECEIPT","costs":[1]}`, &body) {
 		return
 	}
-	e := a.engine()
-	var corrections []correction
-	receipt, err := parseReceipt(text)
-	if err == nil {
-		corrections, err = receipt.corrections(e, actuals)
-	}
+	sealed, err := parseReceipt(body.Receipt)
 	if err != nil {
 		badRequest(err).Write(w)
 		return
 	}
-	ctx := context.WithoutCancel(r.Context())
-	err = a.vouchers.redeem(ctx, text, receipt.Local)
+	receipt, err := a.receipts.open(sealed)
+	if err != nil {
+		shelfFailure(err).Write(w)
+		return
+	}
+	e := a.engine()
+	corrections, err := receipt.corrections(e, &body)
+	if err != nil {
+		badRequest(err).Write(w)
+		return
+	}
+	if err := receipt.stamp(); err != nil {
+		shelfFailure(err).Write(w)
+		return
+	}
 	for _, c := range corrections {
-		if err == nil {
-			err = e.Limiter().Settle(ctx, c.decision, c.guess, c.actual)
-		}
+		err = errors.Join(err, e.Limiter().Settle(r.Context(), c.decision, c.guess, c.actual))
 	}
-	switch {
-	case errors.Is(err, errNoVoucher):
-		noVoucher.Write(w)
-	case errors.Is(err, errStoreAway):
-		storeAway.Write(w)
-	case err != nil:
+	if err != nil {
 		answer.Failed(err).Write(w)
-	default:
-		write(w, http.StatusOK, map[string]bool{"settled": true})
+		return
 	}
+	write(w, http.StatusOK, map[string]bool{"settled": true})
 }
 
-// corrections pairs each of actuals with a guess, and leaves out those that change nothing.
-func (r receipt) corrections(e *rules.Engine, actuals []rules.Named) (corrections []correction, _ error) {
-	open := slices.Clone(r.Guesses)
-	for i, n := range actuals {
-		owner := r.owner(n)
-		at := slices.IndexFunc(open, func(g guess) bool { return g.Owner == owner })
-		if at < 0 {
-			return nil, fmt.Errorf("charges[%d] is not on the receipt: give the rule and key as in the check, once", i)
+func shelfFailure(err error) answer.Refusal {
+	if errors.Is(err, core.ErrReceiptNotOpen) {
+		return notOpen
+	}
+	return storeAway
+}
+
+// corrections leaves out the costs that change nothing.
+func (r *receipt) corrections(e *rules.Engine, s *settlement) (corrections []correction, _ error) {
+	costs, err := s.costsOf(r.Guesses)
+	if err != nil {
+		return nil, err
+	}
+	for i, g := range r.Guesses {
+		if costs[i] == nil {
+			continue
 		}
-		if n.Cost == nil {
-			return nil, fmt.Errorf("charges[%d] needs its actual cost", i)
-		}
-		g := open[at]
-		open[at].Owner, n.Plan = "", g.Plan
-		switch limit, key, err := e.LimitAndKey(n); {
+		switch limit, key, err := e.LimitAndKey(rules.Named{Rule: g.Rule, Key: g.Key, Plan: g.Plan, Cost: costs[i]}); {
 		case err != nil:
 			return nil, err
-		case limit == flyball.Limit{} || stateOf(limit) != g.State || *n.Cost == g.Cost:
+		case limit == flyball.Limit{} || stateOf(limit) != g.State || *costs[i] == g.Cost:
 		case limit.Spec().Algorithm == flyball.AlgorithmLeakyBucket:
-			return nil, fmt.Errorf("rule %q is a leaky bucket, whose booked places cannot be settled", n.Rule)
+			return nil, fmt.Errorf("rule %q is a leaky bucket, whose booked places cannot be settled", g.Rule)
 		default:
-			corrections = append(corrections, correction{r.decision(at), limit.For(key).Times(g.Cost), *n.Cost})
+			corrections = append(corrections, correction{r.decision(i), limit.For(key).Times(g.Cost), *costs[i]})
 		}
 	}
 	return corrections, nil
+}
+
+// costsOf returns the actual cost of each guess, or nil where the guess stands.
+func (s *settlement) costsOf(guesses []guess) ([]*int64, error) {
+	switch {
+	case (len(s.Costs) == 0) == (len(s.Charges) == 0):
+		return nil, errors.New("give the actual costs either as costs or as charges")
+	case len(s.Costs) == len(guesses):
+		return s.Costs, nil
+	case len(s.Costs) > 0:
+		return nil, fmt.Errorf("costs lists %d, and the check had %d charges: give one for each, or null to keep its guess", len(s.Costs), len(guesses))
+	}
+	costs := make([]*int64, len(guesses))
+	for i, actual := range s.Charges {
+		at, err := findGuess(guesses, costs, actual)
+		if err != nil {
+			return nil, fmt.Errorf("charges[%d] %w", i, err)
+		}
+		costs[at] = actual.Cost
+	}
+	return costs, nil
+}
+
+// findGuess returns the first guess that actual names, of those that have no cost yet.
+func findGuess(guesses []guess, costs []*int64, actual charge) (at int, _ error) {
+	at = -1
+	for i, g := range guesses {
+		switch {
+		case costs[i] != nil || g.Rule != actual.Rule || actual.Key != "" && g.Key != actual.Key:
+		case at < 0:
+			at = i
+		case g.Key != guesses[at].Key:
+			return 0, errors.New("needs its key, since the check charged that rule under several")
+		}
+	}
+	switch {
+	case at < 0:
+		return 0, errors.New("is not on the receipt: name each of the check's charges at most once")
+	case actual.Cost == nil:
+		return 0, errors.New("needs its actual cost")
+	}
+	return at, nil
 }

@@ -3,6 +3,7 @@ package checkapi_test
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,12 +56,13 @@ func TestAChangedReceiptIsWorthless(t *testing.T) {
 		a.post(t, "check", charges(actual(30)))
 		receipt := a.post(t, "check", charges(guess)).Receipt
 		content, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(receipt, "r1."))
-		if err != nil || strings.Contains(string(content), "secret") || !strings.Contains(string(content), `"c":60`) {
-			t.Fatalf("the receipt holds %s: %v", content, err)
+		if err != nil || strings.Contains(string(content), "secret") {
+			t.Fatalf("the receipt holds %q: %v", content, err)
 		}
-		larger := "r1." + base64.RawURLEncoding.EncodeToString([]byte(strings.Replace(string(content), `"c":60`, `"c":90`, 1)))
-		for range 3 {
-			b.post(t, "settle", settlement(larger, actual(0))).expect(t, 409, "not issued here")
+		for i := range content {
+			changed := slices.Clone(content)
+			changed[i] ^= 1
+			b.post(t, "settle", costs("r1."+base64.RawURLEncoding.EncodeToString(changed), "0")).expect(t, 409, "not issued here")
 		}
 		b.post(t, "settle", settlement(new(fleet).add(t, nil).post(t, "check", charges(guess)).Receipt, actual(0))).expect(t, 409, "")
 		a.expectTokens(t, 10)
@@ -88,6 +90,10 @@ func TestBadInputLeavesTheReceiptOpen(t *testing.T) {
 	in := new(fleet).add(t, nil)
 	receipt := in.post(t, "check", charges(guess+`,{"rule":"feed","key":"a"}`)).Receipt
 	for body, want := range map[string]string{
+		costs(receipt, "1"):                          "the check had 2 charges",
+		costs(receipt, ""):                           "either as costs or as charges",
+		costs(receipt, "-1,null"):                    "negative",
+		costs(receipt, "1.5,1"):                      "/costs/0 must be a whole number",
 		charges(actual(1)):                           "receipt must be",
 		settlement("r1.e30x", actual(1)):             "receipt must be",
 		settlement(receipt, guess):                   "charges[0] needs its actual cost",
@@ -106,7 +112,7 @@ func TestBadInputLeavesTheReceiptOpen(t *testing.T) {
 func TestSettlingFollowsTheCheck(t *testing.T) {
 	in := new(fleet).add(t, nil)
 	for name, c := range map[string]struct{ check, settle, peek, want string }{
-		"a rule without settle, on request": {
+		"a rule without settle": {
 			`{"rule":"api","key":"a","plan":"pro","cost":9}`, `{"rule":"api","key":"a","cost":4}`, `{"rule":"api","key":"a","plan":"pro"}`, `"remaining":6`,
 		},
 		"one key twice": {actual(30) + "," + actual(40), actual(1) + "," + actual(2), guess, `"remaining":97`},
@@ -115,7 +121,7 @@ func TestSettlingFollowsTheCheck(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			receipt := in.post(t, "check", `{"receipt":true,"charges":[`+c.check+`]}`).Receipt
+			receipt := in.post(t, "check", charges(c.check)).Receipt
 			in.post(t, "settle", settlement(receipt, c.settle)).expect(t, 200, "")
 			in.post(t, "peek", charges(c.peek)).expect(t, 200, c.want)
 		})
@@ -129,4 +135,47 @@ func TestAGuessIsNotRefundedToNewState(t *testing.T) {
 	in.post(t, "check", charges(guess))
 	in.post(t, "settle", settlement(receipt, actual(0))).expect(t, 200, "")
 	in.expectTokens(t, 40)
+}
+
+func TestAPlainRuleIsSettledByItsReceiptAndCosts(t *testing.T) {
+	onEachStore(t, func(t *testing.T, _ *fleet, a, b *instance) {
+		const plain = `{"rule":"api","key":"a","plan":"pro","cost":4}`
+		b.post(t, "settle", costs(a.post(t, "check", charges(plain+","+guess)).Receipt, "1,null")).expect(t, 200, "")
+		a.expectTokens(t, 40)
+		b.post(t, "settle", settlement(a.post(t, "check", charges(actual(1)+","+plain)).Receipt, `{"rule":"api","cost":2}`)).expect(t, 200, "")
+		a.post(t, "peek", charges(plain)).expect(t, 200, `"remaining":7`)
+	})
+}
+
+func TestSettlingNeverGuessesTheKey(t *testing.T) {
+	in := new(fleet).add(t, nil)
+	receipt := in.post(t, "check", charges(`{"rule":"tokens","key":"other"},`+guess)).Receipt
+	in.post(t, "settle", settlement(receipt, `{"rule":"tokens","cost":5}`)).expect(t, 400, "charges[0] needs its key")
+	in.post(t, "settle", settlement(receipt, actual(5))).expect(t, 200, "")
+	in.expectTokens(t, 95)
+}
+
+func TestTheLargestCheckCanBeSettled(t *testing.T) {
+	in := new(fleet).add(t, nil)
+	long := `{"rule":"tokens","cost":1,"key":"` + strings.Repeat("k", checkapi.MaxBody-50) + `"}`
+	in.post(t, "settle", settlement(in.post(t, "check", charges(long)).Receipt, long)).expect(t, 200, "")
+}
+
+func TestReceiptsLeaveOneKeyInRedis(t *testing.T) {
+	f := onRedis(t)
+	a, b := f.instances[0], f.instances[1]
+	var receipt string
+	for range 20 {
+		receipt = a.post(t, "check", charges(actual(1))).Receipt
+		b.post(t, "settle", costs(receipt, "2")).expect(t, 200, "")
+	}
+	books := f.redis.Keys("*receipts:*")
+	if len(books) != 1 {
+		t.Fatalf("got %q", books)
+	}
+
+	f.redis.Do("DEL", books[0])
+	b.post(t, "settle", costs(receipt, "0")).expect(t, 409, "")
+	f.pass(10 * time.Second)
+	b.post(t, "settle", costs(a.post(t, "check", charges(actual(1))).Receipt, "2")).expect(t, 200, "")
 }

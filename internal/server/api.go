@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/flyball/flyball/internal/answer"
 	"github.com/flyball/flyball/internal/checkapi"
@@ -29,7 +30,7 @@ func (s *Server) wireAPI(first *config.File) error {
 	if first.API == nil {
 		return nil
 	}
-	checks, mux := checkapi.New(s.engine, nil), http.NewServeMux()
+	checks, mux := checkapi.New(s.engine, time.Now), http.NewServeMux()
 	mux.Handle("POST /v1/check", s.guardAPI(checks.Check))
 	mux.Handle("POST /v1/peek", s.guardAPI(checks.Peek))
 	mux.Handle("POST /v1/settle", s.guardAPI(checks.Settle))
