@@ -1,6 +1,7 @@
 package envoy_test
 
 import (
+	"encoding/json"
 	"os"
 	"testing"
 
@@ -11,7 +12,7 @@ import (
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/http/early_header_mutation/header_mutation/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
@@ -22,9 +23,13 @@ import (
 func TestShippedEnvoyFiles(t *testing.T) {
 	for _, name := range []string{"ext_authz.yaml", "ratelimit.yaml"} {
 		var config bootstrap.Bootstrap
+		var tree any
 		data, err := os.ReadFile("../../deploy/envoy/" + name)
 		if err == nil {
-			data, err = yaml.YAMLToJSON(data)
+			err = yaml.Unmarshal(data, &tree)
+		}
+		if err == nil {
+			data, err = json.Marshal(tree)
 		}
 		if err == nil {
 			err = protojson.Unmarshal(data, &config)

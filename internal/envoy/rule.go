@@ -63,6 +63,9 @@ func (r *Rule) setLimit(current *rls.RateLimitResponse_RateLimit, algorithm flyb
 	return err
 }
 
+// Limit returns what the rule charges, unless it is unlimited.
+func (r *Rule) Limit() (limit flyball.Limit, limited bool) { return r.limit, !r.unlimited }
+
 func (r *Rule) isDurable() bool { return !r.unlimited && core.DefOf(r.limit).Durable }
 
 // String says in plain words what the rule allows.

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 )
 
 // The shapes of a file. Nested parts stay nodes until the loader reaches them, which gives each fault its line.
@@ -97,6 +99,8 @@ func (l *loader) dropRepeatedKeys(node *yaml.Node) {
 	}
 }
 
+var typeErrorLine = regexp.MustCompile(`line (\d+): (.*)`)
+
 // decode fills in shape, which gathers the keys that it does not know in other, and reports whether it could.
 func (l *loader) decode(node *yaml.Node, what string, shape any, other *map[string]yaml.Node) bool {
 	if node.ShortTag() != "!!map" {
@@ -104,11 +108,12 @@ func (l *loader) decode(node *yaml.Node, what string, shape any, other *map[stri
 		return false
 	}
 	if err := node.Decode(shape); err != nil {
-		if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
-			l.fail(mismatch.Errors[0].Line, "%v", mismatch.Errors[0].Err)
-		} else {
-			l.fail(node.Line, "%v", err)
+		line, cause := node.Line, err.Error()
+		if found := typeErrorLine.FindStringSubmatch(cause); found != nil {
+			line, _ = strconv.Atoi(found[1])
+			cause = found[2]
 		}
+		l.fail(line, "%s", cause)
 		return false
 	}
 	for _, key := range slices.Sorted(maps.Keys(*other)) {
