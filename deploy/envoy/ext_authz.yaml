@@ -27,11 +27,12 @@ static_resources:
                   - name: envoy.filters.http.ext_authz
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
-                      status_on_error: {code: ServiceUnavailable}
+                      failure_mode_allow: true  # while flyball is down, requests pass unlimited
+                      status_on_error: {code: ServiceUnavailable}  # if you turn that off
                       allowed_headers:
                         patterns: [{safe_regex: {regex: ".+"}}]  # a rule may be keyed on any
                       http_service:
-                        server_uri: {uri: "http://flyball", cluster: flyball, timeout: 35s}  # a leaky bucket holds the answer
+                        server_uri: {uri: "http://flyball", cluster: flyball, timeout: 35s}  # must outlast a leaky bucket's queue; without one, use 1s
                         path_prefix: /v1/auth/envoy
                         authorization_request:
                           headers_to_add:
@@ -47,6 +48,7 @@ static_resources:
 
   clusters:
     - name: flyball
+      connect_timeout: 1s
       load_assignment:
         cluster_name: flyball
         endpoints:

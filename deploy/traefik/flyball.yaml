@@ -24,6 +24,7 @@ http:
         customRequestHeaders:
           X-Flyball-Token: ""  # the policy's api.token, if it has one
 
+    # While flyball is down, this refuses every request with 500: forwardAuth has no way to let them pass.
     flyball-ask:
       forwardAuth:
         address: http://127.0.0.1:8082/v1/auth/traefik  # the policy's api.listen

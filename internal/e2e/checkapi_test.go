@@ -90,6 +90,7 @@ rules:
 
 	redis.Freeze()
 	expect(postToAPI(t, server, "/v1/check", `{"charges":[{"rule":"strict","key":"a"}]}`), 503, "rate_limit_unavailable")
+	expect(e2e.Get(t, "http://"+server.API+"/v1/auth/envoy/", "X-Forwarded-For: 192.0.2.1"), 429, "rate_limit_unavailable") // Envoy lets a 5xx pass
 	during := settlementOf(expect(postToAPI(t, server, "/v1/check", guess), 200, `"degraded":true`))
 	expect(postToAPI(t, server, "/v1/settle", before), 503, "again later")
 	expect(postToAPI(t, server, "/v1/settle", during), 200, "")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -39,12 +40,12 @@ type shippedProxy struct {
 	edits            []string // pairs of old and new text; LISTEN stands for the proxy's address
 	command          func(t *testing.T, dir, file, listen string) *exec.Cmd
 	headersOnSuccess bool
-	withoutFlyball   int // the status
+	failsOpen        bool
 }
 
 var shippedProxies = map[string]shippedProxy{
 	"nginx": {
-		file: "nginx/flyball.conf", headersOnSuccess: true, withoutFlyball: 500,
+		file: "nginx/flyball.conf", headersOnSuccess: true, failsOpen: true,
 		edits: []string{
 			`X-Flyball-Token    ""`, "X-Flyball-Token " + forwardAuthToken,
 			"listen 8080;", `listen LISTEN;
@@ -61,7 +62,7 @@ var shippedProxies = map[string]shippedProxy{
 		},
 	},
 	"traefik": {
-		file: "traefik/flyball.yaml", withoutFlyball: 500,
+		file:  "traefik/flyball.yaml",
 		edits: []string{`""  # the policy's api.token`, forwardAuthToken + " #"},
 		command: func(t *testing.T, _, file, listen string) *exec.Cmd {
 			return exec.Command(testenv.Program(t, "traefik"), "--entrypoints.web.address="+listen, "--providers.file.filename="+file,
@@ -69,7 +70,7 @@ var shippedProxies = map[string]shippedProxy{
 		},
 	},
 	"caddy": {
-		file: "caddy/Caddyfile", headersOnSuccess: true, withoutFlyball: 502,
+		file: "caddy/Caddyfile", headersOnSuccess: true, failsOpen: true,
 		edits: []string{"(flyball) {", "{\n\tadmin off\n\tdefault_bind 127.0.0.1\n}\n(flyball) {", ":8080 {", "http://LISTEN {"},
 		command: func(t *testing.T, dir, file, _ string) *exec.Cmd {
 			cmd := exec.Command(testenv.Program(t, "caddy"), "run", "--config", file)
@@ -194,9 +195,39 @@ func TestForwardAuthOnRealProxies(t *testing.T) {
 				}
 			})
 
-			t.Run("nothing passes while flyball is down", func(t *testing.T) {
+			t.Run("large headers do not pass for an outage", func(t *testing.T) {
+				expect(t, e2e.Get(t, url+"/forged", "Origin: https://"+strings.Repeat("a", 7000)), 429, "forged")
+				if got := e2e.Get(t, url+"/forged", "X-Padding: "+strings.Repeat("a", 70_000)); got.Status < 400 {
+					t.Errorf("got %d %s", got.Status, got.Body)
+				}
+			})
+
+			t.Run("a failure of the application is not one of flyball", func(t *testing.T) {
+				nowhere := proxy.start(t, server.API, testenv.FreeAddr(t))
+				expect(t, e2e.Get(t, nowhere+"/free"), 502, "")
+			})
+
+			if proxy.failsOpen {
+				t.Run("while flyball hangs", func(t *testing.T) {
+					silent, err := net.Listen("tcp", "127.0.0.1:0")
+					if err != nil {
+						t.Fatal(err)
+					}
+					defer silent.Close()
+					impatient := proxy
+					impatient.edits = append([]string{"timeout 35s", "timeout 50ms"}, proxy.edits...)
+					expect(t, e2e.Get(t, impatient.start(t, silent.Addr().String(), app.Listener.Addr().String())), 200, "GET 0 map[]")
+				})
+			}
+
+			t.Run("while flyball is down", func(t *testing.T) {
 				_ = server.Stop(os.Interrupt)
-				expect(t, e2e.Get(t, url+"/free"), proxy.withoutFlyball, "")
+				got := e2e.Do(t, "POST", url+"/upload", "body", "X-Flyball-Client: root", "X-Flyball-Plan: internal")
+				if proxy.failsOpen {
+					expect(t, got, 200, "POST 4 map[]")
+				} else {
+					expect(t, got, 500, "")
+				}
 			})
 		})
 	}

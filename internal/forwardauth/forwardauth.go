@@ -41,7 +41,9 @@ func Serve(e *rules.Engine, w http.ResponseWriter, r *http.Request) {
 	switch proxy {
 	case "nginx":
 		refuse = refuseInHeaders
-	case "traefik", "caddy", "envoy":
+	case "envoy":
+		refuse = refuseBelow500
+	case "traefik", "caddy":
 	default:
 		unknownProxy.Write(w)
 		return
@@ -54,7 +56,8 @@ func Serve(e *rules.Engine, w http.ResponseWriter, r *http.Request) {
 	request, o := e.RequestOf(original, rules.ForwardAuth), outcomePool.Get().(*rules.Outcome)
 	defer outcomePool.Put(o)
 	e.Decide(r.Context(), &request, o)
-	if e.SetHeaders(w.Header(), o); o.Admitted() {
+	e.SetHeaders(w.Header(), o)
+	if o.Admitted() {
 		o.TellUpstream(w.Header())
 		return
 	}
@@ -88,6 +91,14 @@ func originalOf(r *http.Request, proxy string) (*http.Request, error) {
 		return nil, errors.New("the request's path is not valid") // err would quote the query, which may hold a key
 	}
 	return &original, nil
+}
+
+// refuseBelow500 is for Envoy, which takes any 5xx for a failure of ours, and under failure_mode_allow lets the request through.
+func refuseBelow500(refusal answer.Refusal, w http.ResponseWriter) {
+	if refusal.Status >= http.StatusInternalServerError {
+		refusal.Status = http.StatusTooManyRequests
+	}
+	refusal.Write(w)
 }
 
 func refuseInHeaders(refusal answer.Refusal, w http.ResponseWriter) {
