@@ -36,6 +36,7 @@ rules:
   - {name: org, match: [/v1/], key: "attr:org", limit: 100/hour}
   - {name: trial, match: [/v1/], limit: 1/hour, shadow: true}
   - {name: session, match: [/web/], key: "header:X-Session", limit: 1/hour}
+  - {name: cart, match: [/web/cart], key: "header:X-Session", limit: 1/hour, per_address: off}
 `
 
 // A fixture is an admin handler beside the engine that it reports on.
@@ -95,7 +96,11 @@ func newRequest(method, path, body string, headers ...string) *http.Request {
 func (f *fixture) send(n int, path string, headers ...string) (admitted int) {
 	for range n {
 		f.policy.Engine.Serve(httptest.NewRecorder(), newRequest(http.MethodGet, path, "", headers...), rules.Gateway,
-			func(http.ResponseWriter, *http.Request, *rules.Outcome) { admitted++ })
+			func(_ http.ResponseWriter, _ *http.Request, o *rules.Outcome) {
+				if admitted++; o.MayBeShed() {
+					admin.Observer{Recorder: f.Recorder}.NotShed(o)
+				}
+			})
 	}
 	return admitted
 }

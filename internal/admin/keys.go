@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/flyball/flyball/internal/admin/traffic"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/core"
 	"github.com/flyball/flyball/internal/rules"
@@ -158,27 +156,4 @@ func (h *Handler) lift(ctx context.Context, r *http.Request, request KeyRequest)
 		}
 	}
 	return Intervention{}, invalid("there is no ban or override with that ID")
-}
-
-// subjectOf lets the top lists fill in what the policy cannot know: the key
-// behind a fingerprint, and the plan of a client that only its tokens describe.
-func (h *Handler) subjectOf(ctx context.Context, engine *rules.Engine, request KeyRequest) (rules.Subject, error) {
-	subject := rules.Subject{Text: strings.TrimSpace(request.Client), Rule: request.Rule, Plan: request.Plan}
-	sightings := slices.DeleteFunc(h.Recorder.Sightings(subject.Text), func(seen traffic.Sighting) bool {
-		return subject.Rule != "" && seen.Rule != subject.Rule || engine.File().Rule(strings.TrimSuffix(seen.Rule, "/address")) == nil
-	})
-	if len(sightings) == 0 {
-		if strings.Contains(subject.Text, "sha256:") {
-			return subject, invalid("that fingerprint stands for no key that this instance saw in the last minute; give the key itself")
-		}
-		return subject, nil
-	}
-	if who, _, err := engine.Lookup(ctx, rules.Subject{Text: subject.Text}); err != nil || who.Kind != "value" {
-		return subject, err
-	}
-	seen := sightings[0]
-	if subject.Plan = cmp.Or(subject.Plan, seen.Plan); seen.Key != subject.Text {
-		subject.Text, subject.Rule, subject.Charged = seen.Key, seen.Rule, true
-	}
-	return subject, nil
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/flyball/flyball/internal/admin"
+	"github.com/flyball/flyball/internal/config"
+	"github.com/flyball/flyball/internal/rules"
 )
 
 const asAcme = "X-API-Key: " + acmeKey
@@ -95,6 +97,34 @@ func TestASecretShowsOnlyAsAFingerprintThatCanBeActedOn(t *testing.T) {
 	shown := before.String() + banned.String() + f.log.String() + f.get("/v1/traffic") + f.get("/v1/keys") + f.get("/metrics")
 	if strings.Contains(shown, "hunter2") || banned.Client != request.Client {
 		t.Error(shown)
+	}
+}
+
+func TestAFingerprintStandsForItsKeyUnderEveryRule(t *testing.T) {
+	const session = "X-Session: hunter2"
+	f := newFixture(t)
+	f.send(3, "/web/cart", session)
+	report := f.act("reset", admin.KeyRequest{Client: f.Recorder.Top("cart", 1).Refused[0].Label})
+	if f.send(2, "/web/cart", session) != 1 || strings.Contains(report.String()+f.log.String(), "hunter2") {
+		t.Error(report, f.log.String())
+	}
+}
+
+func TestAReloadDoesNotUncoverAFingerprint(t *testing.T) {
+	f := newFixture(t)
+	f.send(3, "/web/", "X-Session: hunter2")
+	file, err := config.Parse("flyball.yaml", []byte("rules: [{name: session, limit: 1/hour}]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	rekeyed, err := rules.New(file, f.policy.Engine.Limiter(), rules.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.Reloaded(admin.Policy{Engine: rekeyed})
+	answer := f.do(http.MethodPost, "/v1/keys/show", `{"client":"`+f.Recorder.Top("session", 1).Refused[0].Label+`"}`).Body.String()
+	if !strings.Contains(answer, "give the key itself") {
+		t.Error(answer)
 	}
 }
 

@@ -58,13 +58,15 @@ func (r Observer) Decided(o *rules.Outcome) {
 		said[outcome] = true
 		r.Decision(name, plan, outcome, o.Charges[i].Key, func() traffic.Client { return traffic.Client{Label: o.Label(i)} })
 	}
-	outcome := outcomeOfVerdict[o.Verdict] // an operator's ban needs no rule
-	if o.Decision.Unavailable {
-		outcome = traffic.Unavailable
-	} else if said[traffic.Refused] && !said[traffic.Banned] {
-		outcome = traffic.Refused
+	switch {
+	case o.MayBeShed(): // NotShed or Shed follows
+	case o.Decision.Unavailable:
+		r.Request(traffic.Unavailable, o.Decision.Degraded)
+	case said[traffic.Refused] && !said[traffic.Banned]:
+		r.Request(traffic.Refused, o.Decision.Degraded)
+	default:
+		r.Request(outcomeOfVerdict[o.Verdict], o.Decision.Degraded) // an operator's ban needs no rule
 	}
-	r.Request(outcome, o.Decision.Degraded)
 	if said[traffic.ShadowRefused] && o.Admitted() {
 		r.Request(traffic.ShadowRefused, false)
 	}
@@ -73,9 +75,14 @@ func (r Observer) Decided(o *rules.Outcome) {
 	}
 }
 
+// NotShed counts a request that might have been shed, and was not.
+func (r Observer) NotShed(o *rules.Outcome) {
+	r.Request(outcomeOfVerdict[o.Verdict], o.Decision.Degraded)
+}
+
 // Shed counts a request that the rules admitted and the gateway then shed.
 func (r Observer) Shed(o *rules.Outcome) {
 	who := cmp.Or(o.Client.Name, o.AddrKey)
-	r.Request(traffic.Shed, false)
+	r.Request(traffic.Shed, o.Decision.Degraded)
 	r.Decision(shedRule, o.Engine().Plans()[o.PlanIndex], traffic.Shed, who, func() traffic.Client { return traffic.Client{Label: who} })
 }

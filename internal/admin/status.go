@@ -56,7 +56,7 @@ func totalOf(h core.Histogram) total {
 func (h *Handler) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	stats := h.Store.Stats()
 	requests := map[string]uint64{}
-	for _, outcome := range append([]traffic.Outcome{traffic.Shed}, traffic.RequestOutcomes...) {
+	for _, outcome := range traffic.RequestOutcomes {
 		requests[outcome.String()] = h.Recorder.Requests(outcome)
 	}
 	writeJSON(w, http.StatusOK, status{

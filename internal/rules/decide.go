@@ -71,7 +71,7 @@ func (e *Engine) Match(ctx context.Context, req *Request, o *Outcome) {
 	if o.AddrKey == "" {
 		o.AddrKey = clientaddr.Key(req.Addr)
 	}
-	o.preflight = e.isPreflight(req)
+	o.atGateway, o.preflight = req.Door == Gateway, e.isPreflight(req)
 	if e.listed != nil {
 		if o.Verdict, _ = e.listed.Lookup(req.Addr); o.Verdict == Blocked {
 			o.turnAway(Blocked, blocked)

@@ -96,6 +96,7 @@ type Outcome struct {
 
 // A passage is the private state of one request.
 type passage struct {
+	atGateway bool
 	preflight bool
 	guesses   bool // the response may correct some charge
 	queues    bool // it may have to wait in a leaky bucket

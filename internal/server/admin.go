@@ -17,6 +17,18 @@ func (s *Server) observer(first *config.File) func(*rules.Outcome) {
 	return admin.Observer{Recorder: s.recorder}.Decided
 }
 
+func (s *Server) countShed(o *rules.Outcome) {
+	if s.recorder != nil {
+		admin.Observer{Recorder: s.recorder}.Shed(o)
+	}
+}
+
+func (s *Server) countNotShed(o *rules.Outcome) {
+	if s.recorder != nil && o.MayBeShed() {
+		admin.Observer{Recorder: s.recorder}.NotShed(o)
+	}
+}
+
 func (s *Server) wireAdmin(first *config.File) error {
 	if first.Admin == nil {
 		return nil

@@ -3,7 +3,6 @@ package server
 import (
 	"net/http"
 
-	"github.com/flyball/flyball/internal/admin"
 	"github.com/flyball/flyball/internal/answer"
 	"github.com/flyball/flyball/internal/config"
 	"github.com/flyball/flyball/internal/gateway"
@@ -49,9 +48,10 @@ var noUpstream = answer.Refusal{Status: http.StatusNotFound, Code: "not_found", 
 func (s *Server) serveAdmitted(w http.ResponseWriter, r *http.Request, o *rules.Outcome) {
 	switch u := s.upstreams.Load().choose(r); {
 	case u == nil:
+		s.countNotShed(o)
 		o.Unserved()
 		answerInstead(w, r, o, noUpstream)
-	case o.Engine().File().Gateway.Shed && o.Verdict != rules.Skipped:
+	case o.MayBeShed():
 		s.forwardOrShed(w, r, o, u)
 	default:
 		u.forward(w, r, o)
@@ -61,15 +61,16 @@ func (s *Server) serveAdmitted(w http.ResponseWriter, r *http.Request, o *rules.
 func (s *Server) forwardOrShed(w http.ResponseWriter, r *http.Request, o *rules.Outcome, u *upstream) {
 	var client shed.Client
 	client.Key, client.Rank = o.ShedClient()
-	refusal, isShed := u.shedder.Serve(w, r, client, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { u.forward(w, r, o) }))
+	refusal, isShed := u.shedder.Serve(w, r, client, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.countNotShed(o)
+		u.forward(w, r, o)
+	}))
 	if !isShed {
 		return
 	}
 	o.Unserved()
 	answerInstead(w, r, o, refusal)
-	if s.recorder != nil {
-		admin.Observer{Recorder: s.recorder}.Shed(o)
-	}
+	s.countShed(o)
 }
 
 func (u *upstream) forward(w http.ResponseWriter, r *http.Request, o *rules.Outcome) {

@@ -20,7 +20,7 @@ const (
 )
 
 // RequestOutcomes are those of which each request has exactly one.
-var RequestOutcomes = []Outcome{Allowed, Exempt, Refused, Banned, Unavailable, Blocked, Invalid, Failed}
+var RequestOutcomes = []Outcome{Allowed, Exempt, Refused, Banned, Unavailable, Shed, Blocked, Invalid, Failed}
 
 func (o Outcome) String() string {
 	return [outcomes]string{

@@ -90,7 +90,7 @@ func (r *Recorder) SetRules(rules []Rule) {
 }
 
 // Request counts one request, whatever the number of rules that it met. Count an
-// allowed one again if a shadow rule would have refused it, or if it is then shed.
+// allowed one again if a shadow rule would have refused it.
 func (r *Recorder) Request(outcome Outcome, degraded bool) {
 	r.requests[outcome].Add(1)
 	if degraded {
@@ -145,10 +145,7 @@ func (r *Recorder) Run(ctx context.Context) {
 func (r *Recorder) tick(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	all := pointOf(&r.requests)
-	// What is shed was counted as allowed, perhaps in an earlier second.
-	all.Allowed = max(all.Allowed-min(all.Allowed, r.Requests(Shed)), r.history.total.Allowed)
-	r.history.record(r.ticks, all)
+	r.history.record(r.ticks, pointOf(&r.requests))
 	for _, t := range r.rules.Load().ordered {
 		t.history.record(r.ticks, t.point())
 	}

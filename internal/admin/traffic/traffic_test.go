@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -186,6 +187,17 @@ func TestHeavyClientsStandOutOfAFlood(t *testing.T) {
 	}
 }
 
+func TestTopListsKeepLittleOfLongKeys(t *testing.T) {
+	running(t, func(t *testing.T, r *traffic.Recorder) {
+		long := strings.Repeat("k", 64<<10)
+		r.Decision("api", "", traffic.Refused, long, func() traffic.Client { return traffic.Client{Label: long} })
+		label := r.Top("", 1).Refused[0].Label
+		if kept := r.Sightings(label); len(label) > 512 || len(kept) > 0 {
+			t.Errorf("kept a label of %d bytes, and %d keys", len(label), len(kept))
+		}
+	})
+}
+
 func TestNoCountIsLostToConcurrency(t *testing.T) {
 	r := newRecorder()
 	var wg sync.WaitGroup
@@ -202,7 +214,7 @@ func TestNoCountIsLostToConcurrency(t *testing.T) {
 
 func TestAShedRequestIsChartedAsRefusedOnly(t *testing.T) {
 	running(t, func(t *testing.T, r *traffic.Recorder) {
-		for _, outcome := range []traffic.Outcome{traffic.Allowed, traffic.Allowed, traffic.Shed, traffic.Exempt, traffic.Blocked} {
+		for _, outcome := range []traffic.Outcome{traffic.Allowed, traffic.Shed, traffic.Exempt, traffic.Blocked} {
 			r.Request(outcome, false)
 		}
 		time.Sleep(time.Second)
