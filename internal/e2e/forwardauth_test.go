@@ -186,7 +186,7 @@ func TestForwardAuthOnRealProxies(t *testing.T) {
 				expect(t, e2e.Get(t, url+"/tenant?id=a"), 200, "")
 				expect(t, e2e.Get(t, url+"/tenant?id=b"), 200, "")
 				expect(t, e2e.Get(t, url+"/tenant?id=a"), 429, "tenant")
-				expect(t, e2e.Get(t, url+"/tenant?id=c&id=a"), 400, "duplicate_field")
+				expect(t, e2e.Get(t, url+"/tenant?id=c&id=a"), 429, "tenant")
 			})
 
 			t.Run("a rule that needs the response is left out whole", func(t *testing.T) {
