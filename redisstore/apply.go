@@ -49,6 +49,8 @@ func (s *Store) Apply(ctx context.Context, call core.Call, charges []core.Charge
 	case call.Corrects.At != 0:
 		clear(results)
 		return core.Receipt{At: call.Corrects.At, ID: r.id, Degraded: true}, s.postpone(r, err)
+	case places && errors.Is(err, errMayBeRun):
+		s.disown(r)
 	}
 	r.recycle()
 	return s.fallBack(ctx, call, charges, results), nil

@@ -90,7 +90,7 @@ func (c *carrier) carry() {
 	}
 	done := b.requests[:answer.done()]
 	c.out, c.tripTime = nil, trip.received-trip.sent
-	c.clockAhead.Store(answer.now() - trip.received)
+	c.learnClock(answer.now(), trip)
 	c.putBack(b.requests[len(done):])
 	if len(done) == 0 { // it wrote nothing, and has told us Redis's time
 		if c.late++; c.late > 3 {
@@ -125,8 +125,10 @@ func (c *carrier) exchange(keys, args []string) (reply, error) {
 		defer c.watchdog.Stop()
 	}
 	script := c.batch.script()
+	c.exchanges.Add(1)
 	c.mu.Unlock()
 	defer c.mu.Lock()
+	defer c.exchanges.Done()
 	return replyOf(c.evalWithin(patience, script, keys, args))
 }
 

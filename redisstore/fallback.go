@@ -24,6 +24,7 @@ func (s *Store) fallBack(ctx context.Context, call core.Call, charges []core.Cha
 		case spent:
 			results[i] = it.result
 		case mode == core.FailLocal || neverFits(&it):
+			s.carryOver(ctx, &it, ticks)
 			local = append(local, i)
 			continue
 		case mode == core.FailDeny && c.Mode() != core.Credit:
@@ -54,6 +55,23 @@ func (s *Store) fallBack(ctx context.Context, call core.Call, charges []core.Cha
 		results[i].Degraded = true
 	}
 	return core.Receipt{At: receipt.At, ID: newCallID(), Degraded: true}
+}
+
+// carryOver lowers the local share of a bucket to what was last seen of it in Redis. A client that
+// is always at its limit would otherwise get a new burst from every stall, after a wait for one token.
+func (s *Store) carryOver(ctx context.Context, it *item, ticks int64) {
+	known := s.refusals.get(&it.id)
+	if known == nil || !it.def.Kind.IsBucket() || it.op > op(core.Shadow) || neverFits(it) || !known.judge(it, core.Never, ticks) {
+		return
+	}
+	known.carriedOver.Do(func() {
+		instances := s.instances()
+		share, local := shareOf(it.charge, instances), make([]core.Result, 1)
+		_, _ = s.local.Apply(ctx, core.Call{}, []core.Charge{share.As(core.Check)}, local)
+		if excess := local[0].Remaining - max(it.result.Remaining/instances, share.Cost()); excess > 0 {
+			_, _ = s.local.Apply(ctx, core.Call{}, []core.Charge{share.Limit.For(share.Key).Times(excess).As(core.Force)}, local)
+		}
+	})
 }
 
 func neverFits(it *item) bool {

@@ -217,21 +217,28 @@ func TestSentinelFailover(t *testing.T) {
 	want(t, "the replica took over", strings.Contains(sentinel.Replica.Text("INFO", "replication"), "role:master"), true)
 }
 
+// joinThrough is join for a store whose connections the test makes.
+func joinThrough(t *testing.T, options Options, connect func(context.Context, *net.Dialer) (net.Conn, error)) *instance {
+	return joinWith(t, options, func(options Options) (*Store, error) {
+		s, _ := newStore(options, leaseLength)
+		s.dial = dialer(rueidis.ClientOption{
+			InitAddress: []string{"unused"},
+			DialCtxFn: func(ctx context.Context, _ string, d *net.Dialer, _ *tls.Config) (net.Conn, error) {
+				return connect(ctx, d)
+			},
+		}, s.patience(), spareFor)
+		return s.start()
+	})
+}
+
 // A managed service demotes its primary, leaves connections open, and points its address at the new one.
 func TestDemotedPrimary(t *testing.T) {
 	t.Parallel()
 	old, next := redistest.Start(t), redistest.Start(t, "--repl-diskless-sync-delay", "0")
 	var primary atomic.Pointer[redistest.Server]
 	primary.Store(old)
-	l := startLoad(joinWith(t, Options{}, func(options Options) (*Store, error) {
-		s, _ := newStore(options, leaseLength)
-		s.dial = dialer(rueidis.ClientOption{
-			InitAddress: []string{old.Addr},
-			DialCtxFn: func(ctx context.Context, _ string, d *net.Dialer, _ *tls.Config) (net.Conn, error) {
-				return d.DialContext(ctx, "tcp", primary.Load().Addr)
-			},
-		}, s.patience())
-		return s.start()
+	l := startLoad(joinThrough(t, Options{}, func(ctx context.Context, d *net.Dialer) (net.Conn, error) {
+		return d.DialContext(ctx, "tcp", primary.Load().Addr)
 	}))
 	host, port, _ := net.SplitHostPort(next.Addr)
 	old.Do("REPLICAOF", host, port)

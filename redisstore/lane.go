@@ -29,7 +29,9 @@ type lane struct {
 	// down is the breaker. A failed batch opens it, and only the monitor's probe closes it.
 	down atomic.Bool
 
-	clockAhead atomic.Int64 // the least by which Redis's clock is ahead of the real ticks
+	exchanges sync.WaitGroup // under way, even if nobody waits for them any more
+
+	clockAhead atomic.Int64 // by how much Redis's clock is ahead of the real ticks
 
 	mu       sync.Mutex
 	waiting  []*request
@@ -74,9 +76,12 @@ func (l *lane) submit(r *request) error {
 	return nil
 }
 
-func (l *lane) wakeCarrier() {
+func (l *lane) wakeCarrier() { signal(l.wake) }
+
+// signal never waits: one signal that is pending stands for any number.
+func signal(pending chan<- struct{}) {
 	select {
-	case l.wake <- struct{}{}:
+	case pending <- struct{}{}:
 	default:
 	}
 }
@@ -113,6 +118,13 @@ func (l *lane) isReady() bool {
 		return len(l.waiting) >= max(minOverlap, l.lastSize/2) && l.refunds == 0 && l.singly == 0 && l.store.custom() == nil
 	}
 	return false
+}
+
+// learnClock corrects clockAhead only as far as a round trip proves it wrong. A reply that this
+// process was slow to read would otherwise make the next batch's deadline too early by as much.
+func (l *lane) learnClock(now int64, trip roundTrip) {
+	least, most := now-trip.received, now-trip.sent
+	l.clockAhead.Store(min(max(l.clockAhead.Load(), least), most))
 }
 
 // putBack returns calls that Redis did not run to the head of the line.

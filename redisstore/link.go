@@ -64,15 +64,17 @@ func (k *link) probe() error {
 }
 
 func (l *lane) probe() error {
+	l.exchanges.Wait() // or new calls would queue, with no timeout, behind a carrier whose connection hangs
 	keys, args := []string{l.store.names[l.tag]}, []string{string(new(batch).appendSettings(nil, window{deadline: 1}, 0)), ""}
 	for range 2 { // the first may have had to connect
-		start := time.Now()
+		sent := l.store.realTicks()
 		answer, err := replyOf(l.eval(batchScript, keys, args))
 		if err != nil {
 			return err
 		}
-		l.clockAhead.Store(answer.now() - l.store.realTicks())
-		if time.Since(start) <= l.store.timeout {
+		received := l.store.realTicks()
+		l.clockAhead.Store(answer.now() - received)
+		if received-sent <= l.store.timeout.Microseconds() {
 			l.down.Store(false)
 			return nil
 		}

@@ -26,23 +26,38 @@ var heartbeatScript = rueidis.NewLuaScript(heartbeatSource)
 
 // monitor does all that happens in the background, until the store is closed.
 func (s *Store) monitor() {
-	for {
-		pause := beatEvery
-		if s.degraded.Load() {
-			pause = probeEvery
-		}
-		select {
-		case <-s.closing:
-			return
-		case <-time.After(pause):
-		}
-		if err := s.check(); err != nil {
+	wasDegraded, toldOfMistake := s.degraded.Load(), false
+	for s.rest(wasDegraded) {
+		wasDegraded = s.degraded.Load()
+		switch err := s.check(); {
+		case err == nil:
+			toldOfMistake = false
+		case wasDegraded && !toldOfMistake && isMisconfiguration(err):
+			toldOfMistake = true
+			s.log.Error("Redis turns flyball away; limits stay degraded until that is put right", "cause", explain(err))
+		default:
 			s.noteOutage(err)
 		}
 		if s.custom() == nil {
 			s.refusals.sweep(s.realTicks())
 		}
 	}
+}
+
+// rest waits for the next check, and reports false if the store closes first. A new outage is probed at once, so
+// that a short stall of Redis degrades no longer than it lasts; but a Redis that keeps failing is left some peace.
+func (s *Store) rest(wasDegraded bool) bool {
+	pause, outage := beatEvery, s.outageBegan
+	if wasDegraded {
+		pause, outage = probeEvery, nil
+	}
+	select {
+	case <-s.closing:
+		return false
+	case <-outage:
+	case <-time.After(pause):
+	}
+	return true
 }
 
 // check connects if need be, closes the breakers that it can, and beats.
@@ -98,6 +113,7 @@ func (s *Store) noteOutage(cause error) {
 	defer s.transition.Unlock()
 	if !s.degraded.Swap(true) && s.opened.Load() {
 		s.logOutage(cause)
+		signal(s.outageBegan)
 	}
 }
 

@@ -15,6 +15,9 @@ const (
 	// trustedFor is how long, in microseconds, a remembered state refuses without asking Redis.
 	trustedFor = 100_000
 
+	// lingersFor is how long a state is kept past its use, for the calls that are about to find Redis away.
+	lingersFor = 2_000_000
+
 	refusalShards       = 64
 	maxRefusalsPerShard = 1024
 )
@@ -40,6 +43,8 @@ type remembered struct {
 	now         int64 // on the store's clock
 	trip        roundTrip
 	usefulUntil int64 // in ticks
+
+	carriedOver sync.Once // into the local store
 }
 
 // A roundTrip is when a batch left and when its reply came, in ticks.
@@ -98,7 +103,10 @@ func (f *refusals) learn(b *batch, now int64, trip roundTrip) {
 		case known != nil:
 			until = known.usefulUntil
 		}
-		f.put(&a.id, &remembered{a.meter.State, slices.Clone(a.meter.Log), a.logCost, a.def.Shape, now, trip, until})
+		f.put(&a.id, &remembered{
+			state: a.meter.State, log: slices.Clone(a.meter.Log), logCost: a.logCost, shape: a.def.Shape,
+			now: now, trip: trip, usefulUntil: until,
+		})
 	}
 }
 
@@ -107,7 +115,8 @@ func (f *refusals) sweep(ticks int64) {
 		shard := &f.shards[i]
 		shard.Lock()
 		before := len(shard.states)
-		if maps.DeleteFunc(shard.states, func(_ stateID, r *remembered) bool { return r.usefulUntil < ticks }); len(shard.states) == 0 {
+		maps.DeleteFunc(shard.states, func(_ stateID, r *remembered) bool { return r.usefulUntil+lingersFor < ticks })
+		if len(shard.states) == 0 {
 			shard.states = nil
 		}
 		f.count.Add(int64(len(shard.states) - before))

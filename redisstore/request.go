@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/flyball/flyball/internal/core"
@@ -78,6 +79,13 @@ func (r *request) finish(err error) {
 
 // isUpkeep reports whether r follows from a call that was already admitted, so that no backlog may turn it away.
 func (r *request) isUpkeep() bool { return r.call.Corrects.At != 0 || r.items[0].op == opRenew }
+
+// isRelease reports whether r only ends the leases of one call, which it can do just once.
+func (r *request) isRelease() bool {
+	return r.call.Corrects.At != 0 && !slices.ContainsFunc(r.items, func(it item) bool {
+		return it.def.Kind != core.Concurrent || it.op != op(core.Credit)
+	})
+}
 
 // refunds returns 1 if r may lower what a key has spent of a rate limit, and otherwise 0.
 func (r *request) refunds() int {

@@ -68,6 +68,7 @@ type Store struct {
 
 	transition       sync.Mutex
 	opened, degraded atomic.Bool
+	outageBegan      chan struct{}
 	recoveredAt      atomic.Int64
 	counted          atomic.Int64
 
@@ -98,7 +99,7 @@ func open(url string, options Options, leaseLength time.Duration) (*Store, error
 	if err = errors.Join(urlErr, err); err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
-	s.dial = dialer(clientOption, s.patience())
+	s.dial = dialer(clientOption, s.patience(), spareFor)
 	return s.start()
 }
 
@@ -130,7 +131,8 @@ func newStore(o Options, leaseLength time.Duration) (*Store, error) {
 	s := &Store{
 		prefix: cmp.Or(o.Prefix, "flyball:"), timeout: cmp.Or(o.Timeout, defaultTimeout), lease: leaseLength,
 		onFailure: cmp.Or(o.OnFailure, flyball.FailLocal), fixedInstances: int64(o.Instances), log: cmp.Or(o.Logger, slog.Default()),
-		name: cryptorand.Text(), started: time.Now(), local: memory.New(0), closing: make(chan struct{}),
+		name: cryptorand.Text(), started: time.Now(), local: memory.New(0),
+		outageBegan: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	s.names, s.leases.held = newKeyspace(s.prefix), map[leaseID]lease{}
 	s.recoveredAt.Store(-silentFor.Microseconds())

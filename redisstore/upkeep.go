@@ -94,15 +94,30 @@ type postponed struct {
 	requests []*request
 }
 
-// postpone keeps a correction that failed with cause, unless it may have run: then it returns the cause.
+// postpone keeps a correction that failed with cause, unless it may have run and would do harm twice: then it returns the cause.
 func (s *Store) postpone(r *request, cause error) error {
 	s.postponed.mu.Lock()
 	defer s.postponed.mu.Unlock()
-	if !errors.Is(cause, errNotRun) || len(s.postponed.requests) >= maxPostponed {
+	harmless := errors.Is(cause, errNotRun) || r.isRelease()
+	if !harmless || len(s.postponed.requests) >= maxPostponed {
 		return cause
 	}
 	s.postponed.requests = append(s.postponed.requests, r)
 	return nil
+}
+
+// disown gives back the places that a call without an answer may have taken, which nobody else would.
+func (s *Store) disown(lost *request) {
+	receipt := core.Receipt{At: 1, ID: lost.id} // a lease is found by its ID alone
+	r := newRequest(core.Call{Corrects: receipt}, lost.id, lost.ticks)
+	for _, it := range lost.items {
+		if it.def.Kind == core.Concurrent && it.charge.Mode() != core.Credit && it.charge.Mode() != core.Check {
+			r.items = append(r.items, itemOf(it.charge.As(core.Credit)))
+		}
+	}
+	if len(r.items) > 0 {
+		_ = s.postpone(r, errNotRun) // failing that, their leases end
+	}
 }
 
 // sendPostponed returns how many corrections still wait.

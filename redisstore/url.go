@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/redis/rueidis"
 )
@@ -94,14 +93,4 @@ func configureTLS(config *tls.Config, query url.Values) error {
 func readPEM(path string) ([]byte, error) {
 	text, err := os.ReadFile(path)
 	return bytes.TrimPrefix(text, []byte("\ufeff")), err
-}
-
-// dialer returns a function that connects as the store needs: with no retries, and a connection for each
-// batch that is out, since the store's batches already do what pipelining would.
-func dialer(option rueidis.ClientOption, patience time.Duration) func() (rueidis.Client, error) {
-	option.DisableCache, option.DisableRetry, option.DisableAutoPipelining, option.PipelineMultiplex = true, true, true, -1
-	option.ReadBufferEachConn, option.WriteBufferEachConn, option.RingScaleEachConn = 64<<10, 64<<10, 8
-	option.Dialer.Timeout, option.Sentinel.Dialer.Timeout, option.ConnWriteTimeout = patience, patience, 2*patience
-	option.ClusterOption.ShardsRefreshInterval, option.Sentinel.TopologyRefreshInterval = time.Second, time.Second
-	return func() (rueidis.Client, error) { return rueidis.NewClient(option) }
 }

@@ -1,0 +1,63 @@
+package redisstore
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+const (
+	// spareFor is how long a connection is kept beside the one that the heartbeat uses. Servers
+	// and firewalls cut idle connections, and the next call on such a one would look like an outage.
+	spareFor = 20 * time.Second
+
+	// secondLook is how long a read goes on once this process has noticed its deadline.
+	secondLook = 2 * time.Millisecond
+)
+
+// dialer returns a function that connects as the store needs: with no retries, and a connection for each
+// batch that is out, since the store's batches already do what pipelining would.
+func dialer(option rueidis.ClientOption, patience, spareFor time.Duration) func() (rueidis.Client, error) {
+	option.DisableCache, option.DisableRetry, option.DisableAutoPipelining, option.PipelineMultiplex = true, true, true, -1
+	option.BlockingPoolMinSize, option.BlockingPoolCleanup = 1, spareFor
+	option.ReadBufferEachConn, option.WriteBufferEachConn, option.RingScaleEachConn = 64<<10, 64<<10, 8
+	option.Dialer.Timeout, option.Sentinel.Dialer.Timeout, option.ConnWriteTimeout = patience, patience, 2*patience
+	option.ClusterOption.ShardsRefreshInterval, option.Sentinel.TopologyRefreshInterval = time.Second, time.Second
+
+	connect := option.DialCtxFn
+	if connect == nil {
+		connect = connectTCP
+	}
+	option.DialCtxFn = func(ctx context.Context, address string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
+		conn, err := connect(ctx, address, d, config)
+		if err != nil {
+			return nil, err
+		}
+		return fairConn{conn}, nil
+	}
+	return func() (rueidis.Client, error) { return rueidis.NewClient(option) }
+}
+
+func connectTCP(ctx context.Context, address string, d *net.Dialer, config *tls.Config) (net.Conn, error) {
+	if config != nil {
+		return (&tls.Dialer{NetDialer: d, Config: config}).DialContext(ctx, "tcp", address)
+	}
+	return d.DialContext(ctx, "tcp", address)
+}
+
+// A fairConn looks once more before it reports a timeout. When a process wakes from a pause, as
+// under a CPU quota, Go sees the deadline first, though the answer may have come long before it.
+type fairConn struct{ net.Conn }
+
+func (c fairConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n == 0 && errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Now().Add(secondLook)) == nil {
+		return c.Conn.Read(p)
+	}
+	return n, err
+}
