@@ -19,14 +19,14 @@ type carrier struct {
 	batch batch
 
 	out      []*request  // the calls that wait for this batch's reply
-	dueAt    int64       // when the watchdog gives up on it, in real ticks
-	putOff   int         // how often the watchdog has moved that
+	dueAt    int64       // when the watchdog next looks at it, in real ticks
+	silences int         // how often the watchdog has found that it waits for Redis alone
 	watchdog *time.Timer // nil if the carrier has no goroutine
 }
 
 func startCarrier(l *lane) *carrier {
 	c := &carrier{lane: l}
-	c.watchdog = time.AfterFunc(time.Hour, c.checkOverdue)
+	c.watchdog = time.AfterFunc(time.Hour, c.watch)
 	c.watchdog.Stop()
 	go func() {
 		for {
@@ -73,14 +73,14 @@ func (c *carrier) carry() {
 	when := c.window(trip.sent)
 	keys, args := b.encode(&s.names, when, s.lease)
 	c.waiting, c.lastSize = slices.Delete(c.waiting, 0, len(b.requests)), len(b.requests)
-	c.out, c.dueAt, c.putOff = b.requests, trip.sent+s.timeout.Microseconds(), 0
+	c.out, c.silences = b.requests, 0
 
 	answer, err := c.exchange(keys, args)
 	trip.received = s.realTicks()
 	switch {
 	case c.out == nil: // its callers were answered without it
 		return
-	case errors.Is(err, context.DeadlineExceeded) && c.watchdog == nil && c.wasHeldUp(trip.received):
+	case errors.Is(err, context.DeadlineExceeded) && c.watchdog == nil && s.isBehind(trip.sent+s.timeout.Microseconds()):
 		c.fail(c.out, errMayBeRun)
 		c.out = nil
 		return
@@ -102,7 +102,8 @@ func (c *carrier) carry() {
 
 	c.mu.Unlock()
 	s.roundTrips.observe(uint64(trip.received - trip.sent))
-	if s.batchSizes.observe(uint64(len(done))); when.replaced() {
+	s.batchSizes.observe(uint64(len(done)))
+	if when.replaced() {
 		trip = roundTrip{answer.now(), answer.now()}
 	}
 	b.replay(answer)
@@ -121,7 +122,7 @@ func (c *carrier) exchange(keys, args []string) (reply, error) {
 	patience := c.store.timeout
 	if c.watchdog != nil {
 		patience = c.store.patience()
-		c.watchdog.Reset(c.store.timeout)
+		c.setWatchdog()
 		defer c.watchdog.Stop()
 	}
 	script := c.batch.script()
@@ -130,11 +131,6 @@ func (c *carrier) exchange(keys, args []string) (reply, error) {
 	defer c.mu.Lock()
 	defer c.exchanges.Done()
 	return replyOf(c.evalWithin(patience, script, keys, args))
-}
-
-// wasHeldUp reports whether this process noticed the timeout so late that the answer may lie unread. Our own load is no outage.
-func (c *carrier) wasHeldUp(now int64) bool {
-	return now-c.dueAt > max(c.store.timeout.Microseconds()/10, 5000)
 }
 
 // recover deals with a batch that failed. It is sent again only if Redis says that it did not run.
@@ -168,23 +164,4 @@ func (c *carrier) window(ticks int64) window {
 		now = max(now, r.ticks)
 	}
 	return window{now, now}
-}
-
-// checkOverdue opens the breaker on a batch that has had no answer, but first makes up for time that this process lost.
-func (c *carrier) checkOverdue() {
-	time.Sleep(time.Millisecond)
-	runtime.Gosched()
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	timeout, now := c.store.timeout.Microseconds(), c.store.realTicks()
-	switch heldUp := now - c.dueAt; {
-	case c.out == nil || heldUp < 0:
-	case c.wasHeldUp(now) && c.putOff < 3:
-		grace := min(heldUp, timeout)
-		c.dueAt, c.putOff = now+grace, c.putOff+1
-		c.watchdog.Reset(time.Duration(grace) * time.Microsecond)
-	default:
-		c.tripLocked(errNoAnswer)
-	}
 }

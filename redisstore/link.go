@@ -74,7 +74,7 @@ func (l *lane) probe() error {
 		}
 		received := l.store.realTicks()
 		l.clockAhead.Store(answer.now() - received)
-		if received-sent <= l.store.timeout.Microseconds() {
+		if received-sent <= l.store.timeout.Microseconds() || hasRunQueue() {
 			l.down.Store(false)
 			return nil
 		}

@@ -7,11 +7,14 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/redis/rueidis"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/core"
@@ -100,6 +103,42 @@ func TestNoCallWaitsBehindAHungConnection(t *testing.T) {
 
 	in.awaitDegraded(false)
 	want(t, "the hung connection was given up before calls came back", hungUp.Load(), true)
+}
+
+// It is not parallel, because it takes every processor.
+func TestOurOwnLoadIsNoOutage(t *testing.T) {
+	server := redistest.Start(t)
+	in := joinWith(t, Options{Timeout: 20 * time.Millisecond}, func(o Options) (*Store, error) {
+		s, _ := newStore(o, leaseLength)
+		option, _ := parseURL(server.URL)
+		client, err := dialer(option, testenv.Patience, spareFor)()
+		if err == nil { // with no monitor, whose own patience a busy machine could outlast
+			s.link.Store(newLink(s, client))
+			s.dial = func() (rueidis.Client, error) { return client, nil }
+		}
+		return s, err
+	})
+	lane := in.store.link.Load().lanes[0]
+	testenv.Eventually(t, "the breaker to close", func() bool { return lane.probe() == nil })
+
+	var stopped atomic.Bool
+	defer stopped.Store(true)
+	for range 16 * runtime.GOMAXPROCS(0) {
+		go func() {
+			for !stopped.Load() {
+				runtime.Gosched()
+			}
+		}()
+	}
+	// To the watchdog, a reply that is held back looks like one that waits for its reader's turn.
+	server.Freeze()
+	r := requestFor(in.store, core.Call{}, ledger.For("k"))
+	must(t, lane.submit(r))
+	time.Sleep(6 * in.store.timeout)
+	want(t, "the breaker is open", lane.down.Load(), false)
+	stopped.Store(true)
+	<-r.done
+	want(t, "it is once the process has caught up", lane.down.Load(), true)
 }
 
 func TestSpareConnectionsAreNotLeftToGoStale(t *testing.T) {
