@@ -138,8 +138,8 @@ func TestEveryKeyOutlivesItsStateAndThenExpires(t *testing.T) {
 
 	brief := join(t, server.URL, Options{Prefix: "brief:"})
 	brief.admits(3, flyball.TokenBucket("b", 100, time.Second, 0).For("k"), flyball.SlidingLog("l", 100, time.Millisecond).For("k"))
-	testenv.Eventually(t, "drained keys to expire", func() bool { return len(server.Keys("brief:*}??????????????????????")) == 0 })
+	testenv.Eventually(t, "drained keys to expire", func() bool { return len(server.Keys("brief:*}????????????????")) == 0 })
 
 	join(t, server.URL, Options{Prefix: "replaced:"}).on(new(clock)).allow(flyball.SlidingLog("l", 1, time.Millisecond).For("k"))
-	want(t, "kept for a day under a replaced clock", ttl(server.Keys("replaced:*}??????????????????????")[0]) > 23*time.Hour, true)
+	want(t, "kept for a day under a replaced clock", ttl(server.Keys("replaced:*}????????????????")[0]) > 23*time.Hour, true)
 }

@@ -19,12 +19,13 @@ var tags = [...]string{
 	"9v", "ci", "qk", "dq", "b7", "p5", "6v", "rk", "x8", "us", "s5", "a7",
 }
 
-// A stateID names what one key has spent under one limit.
-type stateID [16]byte
+// A stateID names what one key has spent under one limit. At this size, a
+// key's name with the default prefix just fits one of Redis's 32-byte allocations.
+type stateID [12]byte
 
 func idOf(def *core.Def, key string) stateID {
 	sum := sha256.Sum256(append(def.AppendIdentity(make([]byte, 0, 192)), key...))
-	return stateID(sum[:16])
+	return stateID(sum[:])
 }
 
 // tagOf is CRC-32 by the table, because the library's routine would copy key to the heap.
@@ -41,7 +42,7 @@ type keyspace [len(tags)]string
 
 func newKeyspace(prefix string) (k keyspace) {
 	for i, tag := range tags {
-		k[i] = prefix + formatVersion + ":{" + tag + "}"
+		k[i] = prefix + formatVersion + "{" + tag + "}"
 	}
 	return k
 }

@@ -30,7 +30,8 @@ func newScript(source string, kinds ...core.Kind) *rueidis.Lua {
 }
 
 func (b *batch) script() *rueidis.Lua {
-	if it := &b.requests[0].items[0]; len(b.ofItems) == 1 && len(b.accounts) == 1 && b.plain == 1 && it.op == op(core.Enforce) && it.def.Kind != core.Ban {
+	lone := len(b.ofItems) == 1 && len(b.accounts) == 1 && b.plain == 1
+	if it := &b.requests[0].items[0]; lone && it.op == op(core.Enforce) && it.def.Kind != core.Ban {
 		return singleScript
 	}
 	return batchScript

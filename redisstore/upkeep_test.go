@@ -27,7 +27,7 @@ func TestPlacesAreRenewedUntilTheirInstanceEnds(t *testing.T) {
 	testenv.Eventually(t, "the places to expire", func() bool { return living.remaining(place) >= 2 })
 	want(t, "places left", living.remaining(place), 2)
 	must(t, living.Release(context.Background(), held))
-	want(t, "keys left", len(server.Keys("*}??????????????????????")), 0)
+	want(t, "keys left", len(server.Keys("*}????????????????")), 0)
 	want(t, "leases still renewed", len(living.store.leases.due(0))+len(living.store.leases.due(0)), 0)
 }
 
@@ -66,7 +66,7 @@ func TestOverridesAreBounded(t *testing.T) {
 	t.Parallel()
 	var c clock
 	server := redistest.Start(t)
-	fill := []string{"HSET", "flyball:v1:{8n}overrides", "version", "1"}
+	fill := []string{"HSET", "flyball:v1{8n}overrides", "version", "1"}
 	for i := range core.MaxOverrides {
 		id := core.OverrideID{byte(i), byte(i >> 8)}
 		fill = append(fill, hex.EncodeToString(id[:]), fmt.Sprintf("%d ban", c.now().Add(time.Minute).UnixMicro()))

@@ -1,38 +1,43 @@
--- A log is one string: a header, then entries of a time and a running total, which wraps. It is read
--- a page at a time, so a long log costs little more than a short one. Entries count from 0:
+-- A log is one string: entries of a time and a running total, which wraps, and then a trailer. Most calls read
+-- only the trailer, and write an entry and the trailer at once; the rest is read a page at a time. Entries count from 0:
 --
 --   own.first, own.count   the first live entry, and the one after the last
+--   own.slots              how many entries have room before the trailer
 --   own.base, own.total    the running total before the first live entry, and after the last
 --   own.newest             the time of the last entry
+--   own.copied             the entry that the trailer repeats, as own.copy_time and own.copy_total
 --   own.clean, own.tail    the entries before own.clean are as Redis has them; own.tail holds the rest
---   own.page               what was read last; entry own.page_from lies at its byte own.page_skip
+--   own.page               what was read last, from the entry own.page_from on
 --
 -- The detail of a credit is when its cost was charged, or 0.
 
-local HEADER, HEADER_SIZE, ENTRY, ENTRY_SIZE = '<ddddddd', 56, '<dd', 16
+local ENTRY, ENTRY_SIZE, TRAILER, TRAILER_START = '<dd', 16, '<I4I4I4ddddddd', '-68'
 local PAGE, WRAP, EXACT_ENTRIES, MERGE_SLICES = 16, 2^52, 10000, 1000
-local FIRST_PAGE_END = '311' -- the last byte of the header and PAGE entries
 local sub = string.sub
+
+local spare -- the table of the log that was saved last, since a new one costs as much as a read
 
 local function read(from, to)
   work = work + 2 + (to - from) / 20
-  return call('GETRANGE', own.key, format('%d', HEADER_SIZE + from * ENTRY_SIZE), format('%d', HEADER_SIZE + to * ENTRY_SIZE - 1))
+  return call('GETRANGE', own.key, format('%d', from * ENTRY_SIZE), format('%d', to * ENTRY_SIZE - 1))
 end
 
 local function entry(i)
+  if i == own.copied then return own.copy_time, own.copy_total end
   if i >= own.clean then return unpack_from(ENTRY, own.tail, (i - own.clean) * ENTRY_SIZE + 1) end
   if i < own.page_from or i >= own.page_from + PAGE then
-    own.page, own.page_from, own.page_skip = read(i, i + PAGE), i, 0
+    local from = i - (i - own.first) % PAGE
+    own.page, own.page_from = read(from, from + PAGE), from
   end
-  return unpack_from(ENTRY, own.page, own.page_skip + (i - own.page_from) * ENTRY_SIZE + 1)
+  return unpack_from(ENTRY, own.page, (i - own.page_from) * ENTRY_SIZE + 1)
 end
 
 -- Returns the bytes of the entries from i on.
 local function entries_from(i)
-  local clean, page_from, skip = own.clean, own.page_from, own.page_skip
+  local clean, page_from = own.clean, own.page_from
   if i >= clean then return sub(own.tail, (i - clean) * ENTRY_SIZE + 1) end
   if i < page_from or clean > page_from + PAGE then return read(i, clean) .. own.tail end
-  return sub(own.page, skip + (i - page_from) * ENTRY_SIZE + 1, skip + (clean - page_from) * ENTRY_SIZE) .. own.tail
+  return sub(own.page, (i - page_from) * ENTRY_SIZE + 1, (clean - page_from) * ENTRY_SIZE) .. own.tail
 end
 
 local function total_before(i)
@@ -55,6 +60,7 @@ end
 
 -- Puts bytes in place of the entries from i on.
 local function replace(i, bytes)
+  if i <= own.copied then own.copied = -1 end
   if i <= own.clean then
     own.clean, own.tail = i, bytes
   else
@@ -94,12 +100,11 @@ end
 
 return {
   load = function(key)
-    local page, first, count, base, total, newest, kept = call('GETRANGE', key, '0', FIRST_PAGE_END), 0, 0, 0, 0, 0, 0
-    if page ~= '' then at, first, count, base, total, newest, kept = unpack_from(HEADER, page) end
-    own, work = {
-      key = key, first = first, count = count, base = base, total = total, newest = newest,
-      clean = count, tail = '', page = page, page_from = 0, page_skip = HEADER_SIZE,
-    }, work + 5
+    local log, trailer, kept = spare or {}, call('GETRANGE', key, TRAILER_START, '-1'), nil
+    if trailer == '' then trailer = pack(TRAILER, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0) end
+    log.first, log.count, log.slots, at, log.base, log.total, log.newest, kept, log.copy_time, log.copy_total = unpack_from(TRAILER, trailer)
+    log.key, log.copied, log.clean, log.tail, log.page_from = key, log.first, log.count, '', -PAGE
+    own, spare, work = log, nil, work + 4
     return kept
   end,
 
@@ -140,19 +145,24 @@ return {
   end,
 
   save = function(ttl, kept)
-    local first, count = own.first, own.count
-    if 2 * first >= count or count <= PAGE then
-      local log = pack(HEADER, at, 0, count - first, own.base, own.total, own.newest, kept) .. entries_from(first)
-      if ttl then call('SET', own.key, log, 'EX', ttl) else call('SET', own.key, log, 'KEEPTTL') end
+    local log = own
+    local first, count, slots = log.first, log.count, log.slots
+    if slots == 0 or 2 * first >= count or slots > count + PAGE then
+      local whole = entries_from(first) .. pack(TRAILER, 0, count - first, count - first, at, log.base, log.total, log.newest, kept, entry(first))
+      if ttl then call('SET', log.key, whole, 'EX', ttl) else call('SET', log.key, whole, 'KEEPTTL') end
     else
-      call('SETRANGE', own.key, format('%d', HEADER_SIZE + own.clean * ENTRY_SIZE), own.tail)
-      call('SETRANGE', own.key, '0', pack(HEADER, at, first, count, own.base, own.total, own.newest, kept))
-      if ttl then call('EXPIRE', own.key, ttl) end
+      local tail = log.tail
+      if slots > count then tail = tail .. string.rep('\0', (slots - count) * ENTRY_SIZE) else slots = count end
+      tail = tail .. pack(TRAILER, first, count, slots, at, log.base, log.total, log.newest, kept, entry(first))
+      call('SETRANGE', log.key, format('%d', log.clean * ENTRY_SIZE), tail)
+      if ttl then call('EXPIRE', log.key, ttl) end
     end
+    spare = log
   end,
 
   report = function(cost)
     local time, total = freeing(free < 0 and 1 - free or 1)
-    return a, time, total, freeing(cost and cost - free or 0)
+    if not cost then return a, time, total, 0, 0 end
+    return a, time, total, freeing(cost - free)
   end,
 }
