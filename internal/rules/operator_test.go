@@ -183,7 +183,7 @@ rules:
   - {name: team, key: 'header:Team', limit: 9/min}
 `, func(s *site) {
 		s.did(s.Ban(s.Context(), rules.Subject{Text: "ann"}, time.Hour))
-		s.send("GET /", "As: ann").is(429, "Retry-After: 3600")
+		s.send("GET /", "As: ann").is(429, "Retry-After: 3600", "rule: api")
 		s.send("GET /", "As: bob", "Team: ann").is(200)
 		equal(s, "shown", s.standing("ann", "api").BannedUntil.Sub(epoch), time.Hour)
 		var o rules.Outcome

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/answer"
@@ -70,7 +71,7 @@ func (o *Outcome) checkClientBan(name string) {
 func (o *Outcome) refuseBanned() {
 	o.Verdict, o.Decision = Refused, flyball.Decision{RetryAfter: o.bannedFor}
 	o.leaveUnjudged()
-	for i, met := range o.Met {
+	for i, met := range slices.Backward(o.Met) { // so that the first binds
 		if r := o.rule(i); met.Role == Main && !r.Shadow && (o.bannedBy == nil || o.bannedBy == r) {
 			o.markBanned(i, o.bannedFor)
 		}
