@@ -13,10 +13,11 @@ import (
 // clockSlack is how far, in microseconds, Redis's clock may be behind our estimate of it.
 const clockSlack = 60_000_000
 
-// A carrier takes one batch at a time to Redis and back. Its lane's mutex guards the fields after batch.
+// A carrier takes one batch at a time to Redis and back. Its lane's mutex guards the fields from out on.
 type carrier struct {
 	*lane
 	batch batch
+	limit sharedDeadline
 
 	out      []*request  // the calls that wait for this batch's reply
 	dueAt    int64       // when the watchdog next looks at it, in real ticks
@@ -130,7 +131,7 @@ func (c *carrier) exchange(keys, args []string) (reply, error) {
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	defer c.exchanges.Done()
-	return replyOf(c.evalWithin(patience, script, keys, args))
+	return replyOf(script.Exec(c.limit.after(patience), c.client, keys, args))
 }
 
 // recover deals with a batch that failed. It is sent again only if Redis says that it did not run.
@@ -164,4 +165,22 @@ func (c *carrier) window(ticks int64) window {
 		now = max(now, r.ticks)
 	}
 	return window{now, now}
+}
+
+// A sharedDeadline lets exchanges in quick succession use one context, since making it is a twentieth of a lone call's time.
+type sharedDeadline struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+// after returns a context that ends after patience, or 1% later.
+func (d *sharedDeadline) after(patience time.Duration) context.Context {
+	if d.ctx != nil {
+		if deadline, _ := d.ctx.Deadline(); time.Until(deadline) >= patience {
+			return d.ctx
+		}
+		d.cancel()
+	}
+	d.ctx, d.cancel = context.WithTimeout(context.Background(), patience+patience/100)
+	return d.ctx
 }
