@@ -7,6 +7,7 @@
 --   own.newest             the time of the last entry
 --   own.copied             the entry that the trailer repeats, as own.copy_time and own.copy_total
 --   own.clean, own.tail    the entries before own.clean are as Redis has them; own.tail holds the rest
+--   own.grown              whether the last entry's total in own.tail lags behind own.total
 --   own.page               what was read last, from the entry own.page_from on
 --
 -- The detail of a credit is when its cost was charged, or 0.
@@ -24,6 +25,7 @@ end
 
 local function entry(i)
   if i == own.copied then return own.copy_time, own.copy_total end
+  if own.grown and i == own.count - 1 then return own.newest, own.total end
   if i >= own.clean then return unpack_from(ENTRY, own.tail, (i - own.clean) * ENTRY_SIZE + 1) end
   if i < own.page_from or i >= own.page_from + PAGE then
     local from = i - (i - own.first) % PAGE
@@ -67,6 +69,11 @@ local function replace(i, bytes)
     own.tail = sub(own.tail, 1, (i - own.clean) * ENTRY_SIZE) .. bytes
   end
   own.count = i + #bytes / ENTRY_SIZE
+end
+
+local function write_last(i)
+  replace(i, pack(ENTRY, own.newest, own.total))
+  own.grown = false
 end
 
 local function credit_newest(cost)
@@ -122,14 +129,22 @@ return {
   spend = function(cost)
     if cost > MAX_SPENT - a then cost = MAX_SPENT - a end
     if cost == 0 then return end
-    local i = own.count
-    local slice = i - own.first >= EXACT_ENTRIES and math.ceil(period / MERGE_SLICES) or 1
-    if a > 0 and own.newest >= at - at % slice then i = i - 1 end
-    own.newest, own.total, a, free = at, (own.total + cost) % WRAP, a + cost, free - cost
-    replace(i, pack(ENTRY, at, own.total))
+    local log = own
+    local i = log.count
+    log.total = (log.total + cost) % WRAP
+    if a > 0 and log.newest == at and log.clean < i then -- as for all but the first call of a batch
+      log.grown = true
+    else
+      local slice = i - log.first >= EXACT_ENTRIES and math.ceil(period / MERGE_SLICES) or 1
+      if a > 0 and log.newest >= at - at % slice then i = i - 1 end
+      log.newest = at
+      write_last(i)
+    end
+    a, free = a + cost, free - cost
   end,
 
   credit = function(cost, charged_at)
+    if own.grown then write_last(own.count - 1) end
     if charged_at == 0 then
       credit_newest(cost)
     elseif charged_at > at - period then
@@ -147,6 +162,7 @@ return {
   save = function(ttl, kept)
     local log = own
     local first, count, slots = log.first, log.count, log.slots
+    if log.grown then write_last(count - 1) end
     if slots == 0 or 2 * first >= count or slots > count + PAGE then
       local whole = entries_from(first) .. pack(TRAILER, 0, count - first, count - first, at, log.base, log.total, log.newest, kept, entry(first))
       if ttl then call('SET', log.key, whole, 'EX', ttl) else call('SET', log.key, whole, 'KEEPTTL') end
@@ -162,7 +178,7 @@ return {
 
   report = function(cost)
     local time, total = freeing(free < 0 and 1 - free or 1)
-    if not cost then return a, time, total, 0, 0 end
-    return a, time, total, freeing(cost - free)
+    if cost then return a, time, total, freeing(cost - free) end
+    return a, time, total, 0, 0
   end,
 }
