@@ -33,7 +33,8 @@ func (s *Store) Apply(ctx context.Context, call core.Call, charges []core.Charge
 		r.recycle()
 		return core.Receipt{}, err
 	}
-	if r.id = newCallID(); places {
+	r.id = newCallID()
+	if places {
 		s.leases.release(call.Corrects.ID, r.items)
 		ctx = context.WithoutCancel(ctx) // a caller that left could not give back what it was granted
 	}

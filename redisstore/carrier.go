@@ -86,7 +86,7 @@ func (c *carrier) carry() {
 		c.out = nil
 		return
 	case err != nil:
-		c.recover(err)
+		c.handleFailure(err)
 		return
 	}
 	done := b.requests[:answer.done()]
@@ -134,15 +134,16 @@ func (c *carrier) exchange(keys, args []string) (reply, error) {
 	return replyOf(script.Exec(c.limit.after(patience), c.client, keys, args))
 }
 
-// recover deals with a batch that failed. It is sent again only if Redis says that it did not run.
-func (c *carrier) recover(err error) {
+// handleFailure deals with a batch that failed. It is sent again only if Redis says that it did not run.
+func (c *carrier) handleFailure(err error) {
 	answer, answered := rueidis.IsRedisErr(err)
 	if !answered || isScriptError(answer) {
 		c.tripLocked(err)
 		return
 	}
 	out := c.out
-	switch c.out = nil; {
+	c.out = nil
+	switch {
 	case !answer.IsTryAgain():
 		c.putBack(out)
 		c.tripLocked(err)

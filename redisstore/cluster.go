@@ -46,7 +46,9 @@ func (k *link) sendInParts(whole *request) error {
 		for j, index := range p.indexes {
 			whole.items[index].result = p.items[j].result
 		}
-		if whole.at, whole.admitted = min(whole.at, p.at), whole.admitted && p.admitted; whole.admitted {
+		whole.at = min(whole.at, p.at)
+		whole.admitted = whole.admitted && p.admitted
+		if whole.admitted {
 			paid = append(paid, p)
 		}
 	}

@@ -41,7 +41,8 @@ func (s *Store) fallBack(ctx context.Context, call core.Call, charges []core.Cha
 	if len(local) > 0 {
 		shares, shareResults := make([]core.Charge, len(local)), make([]core.Result, len(local))
 		for j, i := range local {
-			if shares[j] = shareOf(charges[i], s.instances()); refused && charges[i].Mode() <= core.Shadow {
+			shares[j] = shareOf(charges[i], s.instances())
+			if refused && charges[i].Mode() <= core.Shadow {
 				shares[j] = shares[j].As(core.Check)
 			}
 		}

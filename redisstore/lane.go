@@ -96,7 +96,8 @@ func (l *lane) carryAlone(r *request) bool {
 		return false
 	}
 	l.waiting, l.refunds = append(l.waiting, r), l.refunds+r.refunds()
-	if c.carry(); l.isReady() {
+	c.carry()
+	if l.isReady() {
 		l.wakeCarrier()
 	}
 	return true

@@ -131,7 +131,8 @@ func (f *refusals) refuse(items []item, maxDelay time.Duration, ticks int64) (no
 	for i := range items {
 		it := &items[i]
 		known := f.get(&it.id)
-		if known == nil || it.op > op(core.Check) || ticks-known.trip.sent >= trustedFor || !known.judge(it, maxDelay, ticks) || !known.isExact(it, ticks) {
+		fresh := known != nil && ticks-known.trip.sent < trustedFor
+		if !fresh || it.op > op(core.Check) || !known.judge(it, maxDelay, ticks) || !known.isExact(it, ticks) {
 			return 0, false
 		}
 		now, peek = known.clock(ticks), peek && it.op == op(core.Check)

@@ -77,7 +77,8 @@ func (a *account) judge(it *item, r *request, states []byte) bool {
 // that the result depends on, and a last one that stands for the rest.
 func (a *account) read(it *item, now int64, report []byte) (fits bool) {
 	fits, report = report[0] == 1, report[1:]
-	if a.opened = true; a.def == forget {
+	a.opened = true
+	if a.def == forget {
 		return true
 	}
 	at, spent := numberAt(report, 0), numberAt(report, 1)
@@ -94,7 +95,8 @@ func (a *account) read(it *item, now int64, report []byte) (fits bool) {
 		}
 	}
 	m.Advance(now, a.def.Rate)
-	if a.logCost = -1; !fits && it.op != opRenew {
+	a.logCost = -1
+	if !fits && it.op != opRenew {
 		a.logCost = it.charge.Cost()
 		m.Judge(&it.charge, 0)
 	}

@@ -57,7 +57,7 @@ type Store struct {
 
 	started    time.Time
 	clock      atomic.Pointer[func() time.Time]
-	lastCustom atomic.Int64
+	lastCustom atomic.Int64 // the replaced clock's last reading, for work in the background
 
 	link      atomic.Pointer[link] // nil while there is no connection
 	local     *memory.Store
@@ -69,8 +69,8 @@ type Store struct {
 	transition       sync.Mutex
 	opened, degraded atomic.Bool
 	outageBegan      chan struct{}
-	recoveredAt      atomic.Int64
-	counted          atomic.Int64
+	recoveredAt      atomic.Int64 // in real ticks
+	counted          atomic.Int64 // instances, by the heartbeat
 
 	batchSizes, roundTrips histogram
 
@@ -134,7 +134,8 @@ func newStore(o Options, leaseLength time.Duration) (*Store, error) {
 		name: cryptorand.Text(), started: time.Now(), local: memory.New(0),
 		outageBegan: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
-	s.names, s.leases.held = newKeyspace(s.prefix), map[leaseID]lease{}
+	s.names = newKeyspace(s.prefix)
+	s.leases.held = map[leaseID]lease{}
 	s.recoveredAt.Store(-silentFor.Microseconds())
 	return s, nil
 }
@@ -191,40 +192,6 @@ func (s *Store) leave() {
 		k.close()
 	}
 	s.degraded.Store(true)
-}
-
-// UseClock is for package flyball.
-func (s *Store) UseClock(now func() time.Time) {
-	s.local.UseClock(now)
-	s.clock.Store(&now)
-}
-
-// custom returns the replaced clock, or nil. Only a caller's goroutine may read it.
-func (s *Store) custom() func() time.Time {
-	if now := s.clock.Load(); now != nil {
-		return *now
-	}
-	return nil
-}
-
-// ticks are microseconds on the replaced clock if there is one, and otherwise real ticks.
-func (s *Store) ticks() int64 {
-	if custom := s.custom(); custom != nil {
-		now := custom().UnixMicro()
-		s.lastCustom.Store(now)
-		return now
-	}
-	return s.realTicks()
-}
-
-// realTicks are microseconds since the store was made.
-func (s *Store) realTicks() int64 { return time.Since(s.started).Microseconds() }
-
-func (s *Store) wallMicros(ticks int64) int64 {
-	if s.custom() != nil {
-		return ticks
-	}
-	return s.started.UnixMicro() + ticks
 }
 
 // patience is how long the store's own work waits for Redis, where no caller waits with it.

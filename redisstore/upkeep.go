@@ -79,9 +79,15 @@ func (s *Store) renew() {
 	if k == nil {
 		return
 	}
-	renewals := slices.DeleteFunc(s.leases.due(s.lastCustom.Load()), func(r *request) bool { return k.laneOf(r.items[0].tag).submit(r) != nil })
-	for _, r := range renewals {
-		if <-r.done; r.err == nil && !r.items[0].result.Fits {
+	var submitted []*request
+	for _, r := range s.leases.due(s.lastCustom.Load()) {
+		if k.laneOf(r.items[0].tag).submit(r) == nil {
+			submitted = append(submitted, r)
+		}
+	}
+	for _, r := range submitted {
+		<-r.done
+		if r.err == nil && !r.items[0].result.Fits {
 			s.leases.release(r.id, r.items)
 		}
 		r.recycle()
