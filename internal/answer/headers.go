@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/flyball/flyball"
@@ -127,22 +126,11 @@ func (v *fieldValues) setNumbers(remaining, limit, reset int64) {
 	}
 }
 
-type numeral struct {
-	n    int64
-	text string
-}
-
-// numerals remember the text of limits, reset times and small numbers, of which few are in use at once.
-var numerals [1 << 12]atomic.Pointer[numeral]
+// numerals remember the text of limits, reset times and small numbers.
+var numerals memo[int64, string]
 
 func formatRecurring(n int64) string {
-	slot := &numerals[uint64(n)*0x9e3779b97f4a7c15>>(64-12)]
-	known := slot.Load()
-	if known == nil || known.n != n {
-		known = &numeral{n, strconv.FormatInt(n, 10)}
-		slot.Store(known)
-	}
-	return known.text
+	return numerals.get(n, n, func() string { return strconv.FormatInt(n, 10) })
 }
 
 // resetAfter is the time that the headers advertise: on a refusal, the same as Retry-After.

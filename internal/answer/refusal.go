@@ -60,15 +60,30 @@ func FailedAndLogged(ctx context.Context, err error) Refusal {
 	return f
 }
 
+type advice struct {
+	cause   string
+	seconds int64
+}
+
+// A flood gets the same few refusals over and over.
+var (
+	messages memo[advice, string]
+	bodies   memo[[3]string, []byte]
+)
+
 func retryable(status int, after time.Duration, code, cause, rule string) Refusal {
 	after = max(after, 1)
-	return Refusal{status, after, code, cause + " Retry in " + strconv.FormatInt(Seconds(after), 10) + "s.", rule}
+	seconds := Seconds(after)
+	message := messages.get(seconds<<8+int64(len(cause)), advice{cause, seconds}, func() string {
+		return cause + " Retry in " + strconv.FormatInt(seconds, 10) + "s."
+	})
+	return Refusal{status, after, code, message, rule}
 }
 
 // SetRetryAfter writes Retry-After to h, unless waiting will not help.
 func (f Refusal) SetRetryAfter(h http.Header) {
 	if f.RetryAfter > 0 {
-		h["Retry-After"] = []string{strconv.FormatInt(Seconds(f.RetryAfter), 10)}
+		h["Retry-After"] = []string{formatRecurring(Seconds(f.RetryAfter))}
 	}
 }
 
@@ -78,7 +93,16 @@ func (f Refusal) Write(w http.ResponseWriter) {
 	f.SetRetryAfter(h)
 	h["Content-Type"] = []string{"application/json"}
 	w.WriteHeader(f.Status)
-	_ = json.NewEncoder(w).Encode(f)
+	if f.RetryAfter <= 0 { // its message may be anything
+		_, _ = w.Write(f.encode())
+		return
+	}
+	_, _ = w.Write(bodies.get(Seconds(f.RetryAfter)<<8+int64(len(f.Rule)), [3]string{f.Code, f.Message, f.Rule}, f.encode))
+}
+
+func (f Refusal) encode() []byte {
+	body, _ := json.Marshal(f) // strings always encode
+	return append(body, '\n')
 }
 
 // Reply is Write, except that a gRPC call is refused in gRPC's own way, under status 200.

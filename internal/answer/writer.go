@@ -16,6 +16,7 @@ type Writer struct {
 	plain   fieldValues
 	extras  *extras
 	pending Dialects // None once the header is final
+	exposed bool     // the handler has been given the header, and may have changed it
 }
 
 // extras are what most requests do without, kept apart so that theirs is a small allocation.
@@ -35,6 +36,11 @@ func (ds Dialects) Wrap(w http.ResponseWriter, d *flyball.Decision, charges []fl
 		ds = None
 	}
 	wrapped, h := &Writer{ResponseWriter: w, pending: ds}, w.Header()
+	if ds == 0 && len(h) == 0 { // as for most requests
+		wrapped.plain.setNumbers(d.Remaining, d.Limit.Capacity(), Seconds(d.ResetAfter))
+		wrapped.plain.put(h, fieldNames[plain])
+		return wrapped
+	}
 	if ds&^None != 0 {
 		wrapped.extras = new(extras)
 	}
@@ -67,16 +73,19 @@ func (w *Writer) finish(status int) {
 		w.extras.onHeader(status)
 		w.extras.onHeader = nil
 	}
-	if w.pending == None {
-		return
+	if w.exposed && w.pending != None {
+		w.repair()
 	}
-	h := w.Header()
+	w.pending = None
+}
+
+func (w *Writer) repair() {
+	h := w.ResponseWriter.Header()
 	for f := range families {
 		if w.pending.has(f) && !f.intact(h, w.values(f)) {
 			f.keepTighter(h, w.values(f))
 		}
 	}
-	w.pending = None
 }
 
 func (f family) intact(h http.Header, ours *fieldValues) bool {
@@ -106,6 +115,12 @@ func (f family) keepTighter(h http.Header, ours *fieldValues) {
 		}
 	}
 	ours.put(h, fieldNames[f])
+}
+
+// Header implements http.ResponseWriter.
+func (w *Writer) Header() http.Header {
+	w.exposed = true
+	return w.ResponseWriter.Header()
 }
 
 // WriteHeader implements http.ResponseWriter.
@@ -149,4 +164,7 @@ func (w *Writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 }
 
 // Unwrap is for http.ResponseController.
-func (w *Writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *Writer) Unwrap() http.ResponseWriter {
+	w.exposed = true
+	return w.ResponseWriter
+}
