@@ -228,25 +228,72 @@ func TestLeakyBucketQueues(t *testing.T) {
 }
 
 func TestQueuedPostLeavesWithItsClient(t *testing.T) {
-	lim, queue := frozen(), flyball.LeakyBucket("l", 1, time.Hour, 5)
-	limited, returned := httplimit.By(lim, queue, httplimit.Global())(ok), make(chan struct{})
-	serve(limited, request(peer))
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		defer close(returned)
-		limited.ServeHTTP(w, r)
-	}))
+	large := strings.Repeat("x", 5<<20)
+	for name, rest := range map[string]string{
+		"small":              "Content-Length: 5\r\n\r\nhello",
+		"large":              fmt.Sprintf("Content-Length: %d\r\n\r\n%s", len(large), large),
+		"cut short":          "Content-Length: 1000000000\r\n\r\nhello",
+		"chunked":            "Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n",
+		"chunked, cut short": "Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n",
+		"awaiting continue":  "Content-Length: 100000\r\nExpect: 100-continue\r\n\r\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			lim, queue := frozen(), flyball.LeakyBucket("l", 1, time.Hour, 5)
+			limited, returned := httplimit.By(lim, queue, httplimit.Global())(ok), make(chan struct{})
+			serve(limited, request(peer))
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				defer close(returned)
+				limited.ServeHTTP(w, r)
+			}))
+			conn := dial(t, server)
+			fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a\r\n"+rest)
+			conn.Close()
+			select {
+			case <-returned:
+				server.Close()
+			case <-time.After(testenv.Patience):
+				t.Fatal("the request still waits")
+			}
+		})
+	}
+}
+
+func dial(t *testing.T, server *httptest.Server) net.Conn {
+	t.Helper()
 	conn, err := net.Dial("tcp", server.Listener.Addr().String())
 	if err != nil {
 		t.Fatal(err)
 	}
-	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\n\r\nhello")
-	conn.Close()
-	select {
-	case <-returned:
-		server.Close()
-	case <-time.After(testenv.Patience):
-		t.Fatal("the request still waits")
+	_ = conn.SetDeadline(time.Now().Add(testenv.Patience))
+	return conn
+}
+
+func TestQueuedStreamIsAnsweredBeforeItEnds(t *testing.T) {
+	limited := httplimit.By(frozen(), flyball.LeakyBucket("l", 20, time.Second, 5), httplimit.Global())
+	serve(limited(ok), request(peer))
+	server := httptest.NewServer(limited(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		for lines := bufio.NewScanner(r.Body); lines.Scan(); w.(http.Flusher).Flush() {
+			fmt.Fprintln(w, lines.Text())
+		}
+	})))
+	defer server.Close()
+	conn := dial(t, server)
+	defer conn.Close()
+	fmt.Fprint(conn, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n0\n\r\n")
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
 	}
+	defer response.Body.Close()
+	replies := bufio.NewScanner(response.Body)
+	for i := range 3 {
+		if !replies.Scan() || replies.Text() != fmt.Sprint(i) {
+			t.Fatalf("reply %d: %q, %v", i, replies.Text(), replies.Err())
+		}
+		fmt.Fprintf(conn, "2\r\n%d\n\r\n", i+1)
+	}
+	fmt.Fprint(conn, "0\r\n\r\n")
 }
 
 func TestQueuedPostKeepsItsBody(t *testing.T) {
@@ -256,7 +303,7 @@ func TestQueuedPostKeepsItsBody(t *testing.T) {
 	})
 	server := httptest.NewServer(httplimit.By(frozen(), flyball.LeakyBucket("l", 100, time.Second, 10), httplimit.Global())(echo))
 	defer server.Close()
-	for _, size := range []int{1, 5, 32<<10 - 1, 1 << 20} {
+	for _, size := range []int{1, 5, 32<<10 - 1, 1 << 20, 17 << 20} {
 		body := strings.Repeat("x", size)
 		response, err := server.Client().Post(server.URL, "text/plain", strings.NewReader(body))
 		if err != nil {

@@ -1,10 +1,8 @@
 package answer
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -15,9 +13,6 @@ import (
 
 // MaxWaiters is the most requests that wait in leaky buckets' queues in one process.
 const MaxWaiters = 10_000
-
-// maxReadAhead is the most of a waiting request's body that is held in memory.
-const maxReadAhead = 32 << 10
 
 // shortestSleep is less than any timer overshoots by, so a shorter delay is better not waited for.
 const shortestSleep = 20 * time.Microsecond
@@ -58,8 +53,9 @@ func admitQueued(ctx context.Context, r *http.Request, lim *flyball.Limiter, cha
 	if err != nil || d.Delay < shortestSleep {
 		return d, err
 	}
-	if r != nil && r.ProtoMajor == 1 && r.ContentLength > 0 && r.ContentLength < maxReadAhead && r.Body != nil {
-		r.Body = readAhead(r.Body)
+	if needsReadAhead(r) {
+		stop := readAhead(r)
+		defer stop()
 	}
 	select {
 	case <-time.After(d.Delay):
@@ -74,32 +70,4 @@ func Release(ctx context.Context, lim *flyball.Limiter, d *flyball.Decision) {
 	if _, held := core.Attached(d); held != nil {
 		_ = lim.Release(ctx, *d)
 	}
-}
-
-// An aheadBody is read while its request waits, because an HTTP/1 server
-// watches for a hang-up only once the body has been read to its end.
-type aheadBody struct {
-	io.ReadCloser
-	done  chan struct{}
-	ahead bytes.Buffer
-	err   error
-}
-
-func readAhead(body io.ReadCloser) *aheadBody {
-	b := &aheadBody{ReadCloser: body, done: make(chan struct{})}
-	go func() {
-		defer close(b.done)
-		_, b.err = io.CopyN(&b.ahead, body, maxReadAhead)
-	}()
-	return b
-}
-
-func (b *aheadBody) Read(p []byte) (int, error) {
-	switch <-b.done; {
-	case b.ahead.Len() > 0:
-		return b.ahead.Read(p)
-	case b.err != nil:
-		return 0, b.err
-	}
-	return b.ReadCloser.Read(p)
 }
