@@ -1,8 +1,9 @@
 // Package grpclimit limits a gRPC server with interceptors.
 //
-// Every limited call gets ratelimit-limit, -remaining and -reset in its header metadata. A refused call ends with
-// RESOURCE_EXHAUSTED, the details RetryInfo and QuotaFailure, and that metadata and retry-after in its trailer. A stream is
-// charged once, when it opens. A concurrency place is held until the handler returns or panics.
+// Every limited call gets ratelimit-limit, -remaining and -reset in its header metadata or, if a unary handler
+// fails, in its trailer. A refused call ends with RESOURCE_EXHAUSTED, the details RetryInfo and QuotaFailure, and that
+// metadata and retry-after in its trailer. A stream is charged once, when it opens. A concurrency place is held until
+// the handler returns or panics.
 package grpclimit
 
 import (
@@ -48,12 +49,16 @@ func By(lim *flyball.Limiter, limit flyball.Limit, key Key) []grpc.ServerOption 
 func Unary(lim *flyball.Limiter, options Options) grpc.UnaryServerInterceptor {
 	options.mustBeValid(lim)
 	return func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-		d, err := options.admit(ctx, lim, info.FullMethod)
+		d, limits, err := options.admit(ctx, lim, info.FullMethod)
 		if err != nil {
 			return nil, err
 		}
 		defer answer.Release(ctx, lim, &d)
-		return handler(ctx, request)
+		reply, err := handler(ctx, request)
+		if err != nil || grpc.SetHeader(ctx, limits) != nil { // a header would stop the client from retrying the error
+			_ = grpc.SetTrailer(ctx, limits)
+		}
+		return reply, err
 	}
 }
 
@@ -62,11 +67,12 @@ func Stream(lim *flyball.Limiter, options Options) grpc.StreamServerInterceptor 
 	options.mustBeValid(lim)
 	return func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 		ctx := stream.Context()
-		d, err := options.admit(ctx, lim, info.FullMethod)
+		d, limits, err := options.admit(ctx, lim, info.FullMethod)
 		if err != nil {
 			return err
 		}
 		defer answer.Release(ctx, lim, &d)
+		_ = stream.SetHeader(limits)
 		return handler(server, stream)
 	}
 }
@@ -77,10 +83,10 @@ func (o *Options) mustBeValid(lim *flyball.Limiter) {
 	}
 }
 
-// admit ignores failures to set metadata, which mean that the call has ended or its header has gone.
-func (o *Options) admit(ctx context.Context, lim *flyball.Limiter, method string) (flyball.Decision, error) {
+// admit returns the rate limit metadata of an admitted call. A failure to set metadata means that the call has ended.
+func (o *Options) admit(ctx context.Context, lim *flyball.Limiter, method string) (flyball.Decision, metadata.MD, error) {
 	if o.Skip != nil && o.Skip(ctx, method) {
-		return flyball.Decision{}, nil
+		return flyball.Decision{}, nil, nil
 	}
 	charges := o.Charges(ctx, method)
 	results := o.Headers.Results(charges)
@@ -88,12 +94,11 @@ func (o *Options) admit(ctx context.Context, lim *flyball.Limiter, method string
 	var refusal answer.Refusal
 	switch {
 	case err != nil && errors.Is(err, ctx.Err()):
-		return d, status.FromContextError(err).Err()
+		return d, nil, status.FromContextError(err).Err()
 	case err != nil:
 		refusal = answer.FailedAndLogged(ctx, err)
 	case d.Allowed:
-		_ = grpc.SetHeader(ctx, o.Headers.Metadata(&d, charges, results))
-		return d, nil
+		return d, o.Headers.Metadata(&d, charges, results), nil
 	default:
 		refusal = answer.Refused(&d)
 	}
@@ -106,10 +111,10 @@ func (o *Options) admit(ctx context.Context, lim *flyball.Limiter, method string
 	_ = grpc.SetTrailer(ctx, trailer)
 	if err == nil && o.OnRefused != nil {
 		if err = o.OnRefused(ctx, d); err != nil {
-			return d, err
+			return d, nil, err
 		}
 	}
-	return d, errorOf(refusal)
+	return d, nil, errorOf(refusal)
 }
 
 // errorOf decodes what the gateway would send, so that the two cannot differ.

@@ -89,6 +89,16 @@ func summary(md metadata.MD) string {
 	return fmt.Sprint(md["ratelimit-limit"], md["ratelimit-remaining"], md["ratelimit-reset"], md["retry-after"], md["grpc-retry-pushback-ms"])
 }
 
+// gRPC clients retry only a call that got no header.
+func TestAFailedCallHasItsLimitsInTheTrailer(t *testing.T) {
+	client := start(t, grpclimit.By(frozen(), onePerHalfMinute, grpclimit.ClientIP())...)
+	var header, trailer metadata.MD
+	_, err := client.Check(t.Context(), &healthpb.HealthCheckRequest{Service: "unknown"}, grpc.Header(&header), grpc.Trailer(&trailer))
+	if status.Code(err) != codes.NotFound || len(header) != 0 || summary(trailer) != "[1] [0] [31] [] []" {
+		t.Errorf("got %v, header %v, trailer %v", err, header, trailer)
+	}
+}
+
 func TestInterceptorsAndMiddlewareAnswerAlike(t *testing.T) {
 	for name, do := range map[string]call{"unary": unary, "stream": stream} {
 		for door, client := range map[string]healthpb.HealthClient{
