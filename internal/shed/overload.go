@@ -14,7 +14,9 @@ const (
 
 // An overload is what follows a trial that helped.
 type overload struct {
-	adaptivelimiter.AdaptiveLimiter[struct{}]
+	limiter         adaptivelimiter.AdaptiveLimiter[struct{}]
+	steering        steering
+	held            int           // places
 	latency         time.Duration // on average, with nothing queued
 	since, lastFull time.Time
 	restarted       time.Time // from the measured capacity
@@ -26,15 +28,21 @@ func newOverload(now time.Time, t *trial) *overload {
 	if t.failing {
 		least, quantile = t.capacity(), 0.98
 	}
-	floor := uint(min(max(int(least), t.limit), maxLimit))
+	floor := uint(min(max(int(least), min(t.limit, fewInFlight)), maxLimit))
 	limiter := adaptivelimiter.NewBuilder[struct{}]().
 		WithLimits(floor, maxLimit, floor).
 		WithRecentWindow(50*time.Millisecond, time.Second, 20).
 		WithRecentQuantile(quantile).
 		WithBaselineWindow(30).
 		Build()
-	return &overload{limiter, t.samples.mean(), now, now, now}
+	base := t.samples.fastest.latency
+	return &overload{
+		limiter: limiter, latency: t.samples.mean(), since: now, lastFull: now, restarted: now,
+		steering: steering{floor: float64(floor), leastFloor: float64(floor), base: base, bearable: habit{fastest: base}, hasQueued: t.failing},
+	}
 }
+
+func (o *overload) limit() int { return max(o.limiter.Limit(), int(o.steering.floor)) }
 
 // patience is how long a request waits for a place.
 func (o *overload) patience() time.Duration { return max(minPatience, 2*o.latency) }
@@ -51,4 +59,4 @@ func (o *overload) isExpired(t *ticket, now time.Time) bool {
 }
 
 // isCrowding reports whether a client has more requests waiting than could be served soon even if it were alone.
-func (o *overload) isCrowding(a *account) bool { return len(a.waiting) > 8*o.Limit() }
+func (o *overload) isCrowding(a *account) bool { return len(a.waiting) > 8*o.limit() }

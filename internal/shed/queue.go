@@ -15,30 +15,31 @@ type account struct {
 	Client
 	waiting []*ticket     // oldest first
 	usage   time.Duration // of the upstream's time
+	last    time.Duration // that its latest request took
+	held    int           // places
+	share   float64       // the most places that it may hold
+	cut     time.Time     // when its share was last cut
 	index   int           // in the heap, while it waits
 }
 
-// A queue holds the waiting requests. It is first come, first served until it is told to be fair, so that a
-// trial sees the same mix of requests as the alarm did. Then the highest rank goes first, and in it the least usage.
+// A queue holds the waiting requests. The highest rank goes first, and in it the least usage.
 type queue struct {
-	accounts map[Client]*account
-	heap     []*account
-	waiting  int
-	deposit  time.Duration // billed when a request starts, lest one client take every place first; 0 until fair
-	halved   time.Time
+	accounts   map[Client]*account
+	heap       []*account
+	waiting    int
+	deposit    time.Duration // the least that is billed when a request starts, lest one client take every place first
+	firstShare float64       // of a new account
+	halved     time.Time
 }
 
-func newQueue(now time.Time) *queue { return &queue{accounts: map[Client]*account{}, halved: now} }
-
-func (q *queue) beFair(deposit time.Duration) {
-	q.deposit = max(deposit, 1)
-	heap.Init(q)
+func newQueue(now time.Time, deposit time.Duration) *queue {
+	return &queue{accounts: map[Client]*account{}, deposit: max(deposit, 1), firstShare: 1, halved: now}
 }
 
 func (q *queue) accountOf(client Client) *account {
 	a := q.accounts[client]
 	if a == nil {
-		a = &account{Client: client}
+		a = &account{Client: client, share: q.firstShare}
 		q.accounts[client] = a
 	}
 	return a
@@ -46,16 +47,21 @@ func (q *queue) accountOf(client Client) *account {
 
 func (q *queue) push(t *ticket, client Client) {
 	a := q.accountOf(client)
-	t.account, a.waiting = a, append(a.waiting, t)
+	t.queue, t.account, a.waiting = q, a, append(a.waiting, t)
 	if q.waiting++; len(a.waiting) == 1 {
 		heap.Push(q, a)
 	}
 }
 
-// pop removes the request whose turn it is.
+// isBlocked reports whether every client that waits has its share of places.
+func (q *queue) isBlocked() bool { return q.heap[0].hasItsShare() }
+
+// pop removes the request whose turn it is. It holds a place until it is billed.
 func (q *queue) pop() *ticket {
 	t := q.heap[0].waiting[0]
-	t.account.usage += q.deposit
+	t.deposit = max(q.deposit, t.account.last)
+	t.account.usage += t.deposit
+	t.account.held++
 	q.remove(t)
 	return t
 }
@@ -75,27 +81,34 @@ func (q *queue) remove(t *ticket) {
 		return
 	}
 	heap.Remove(q, a.index)
-	if a.usage == 0 {
+	if a.usage == 0 && a.held == 0 {
 		delete(q.accounts, a.Client)
 	}
 }
 
 // bill replaces a request's deposit with the time that it took.
-func (q *queue) bill(client Client, took time.Duration, now time.Time) {
-	a := q.accountOf(client)
-	if a.usage = max(a.usage+took-q.deposit, 0); len(a.waiting) > 0 {
-		heap.Fix(q, a.index)
-	}
+func (q *queue) bill(t *ticket, now time.Time) {
+	a, took := t.account, now.Sub(t.started)
+	a.growShare(now, took)
+	a.held--
+	a.usage, a.last = max(a.usage+took-t.deposit, 0), took
+	q.reorder(a)
 	if now.Sub(q.halved) < usageHalfLife {
 		return
 	}
 	q.halved = now
 	for client, a := range q.accounts {
-		if a.usage /= 2; a.usage <= q.deposit/4 && len(a.waiting) == 0 {
+		if a.usage /= 2; a.usage <= q.deposit/4 && a.held == 0 && len(a.waiting) == 0 {
 			delete(q.accounts, client)
 		}
 	}
 	heap.Init(q)
+}
+
+func (q *queue) reorder(a *account) {
+	if len(a.waiting) > 0 {
+		heap.Fix(q, a.index)
+	}
 }
 
 // The rest is heap.Interface.
@@ -104,11 +117,10 @@ func (q *queue) Len() int { return len(q.heap) }
 
 func (q *queue) Less(i, j int) bool {
 	a, b := q.heap[i], q.heap[j]
-	order := a.waiting[0].arrived.Compare(b.waiting[0].arrived)
-	if q.deposit > 0 {
-		order = cmp.Or(cmp.Compare(b.Rank, a.Rank), cmp.Compare(a.usage, b.usage), order)
+	if a.hasItsShare() != b.hasItsShare() {
+		return b.hasItsShare()
 	}
-	return order < 0
+	return cmp.Or(cmp.Compare(b.Rank, a.Rank), cmp.Compare(a.usage, b.usage), a.waiting[0].arrived.Compare(b.waiting[0].arrived)) < 0
 }
 
 func (q *queue) Swap(i, j int) {

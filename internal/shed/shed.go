@@ -4,7 +4,8 @@
 // concurrency climb together, or errors do, it holds a trial: it admits few requests, makes the rest wait,
 // and refuses none. If that does not help, the upstream is slow or broken rather than overloaded, and all is
 // calm again. If it does, the upstream is overloaded: failsafe-go's adaptive limiter tracks its capacity from the
-// trial's estimate, free places go to the highest plan's lightest client, and who waits too long gets 503.
+// trial's estimate, free places go to the highest plan's lightest client, a heavy client that keeps light ones
+// waiting is held to a share of the places, and who waits too long gets 503.
 package shed
 
 import (
@@ -57,7 +58,7 @@ func (s *Shedder) Stats() Stats {
 	case s.trial != nil:
 		stats.Limit, stats.Waiting = s.trial.limit, s.queue.waiting
 	case s.overload != nil:
-		stats.Limit, stats.Waiting = s.overload.Limit(), s.queue.waiting
+		stats.Limit, stats.Waiting = s.overload.limit(), s.queue.waiting
 	}
 	return stats
 }
@@ -70,7 +71,7 @@ func (s *Shedder) Serve(w http.ResponseWriter, r *http.Request, client Client, n
 		// Two values keep the refused from all coming back in the same second.
 		return answer.Overloaded(time.Second << rand.N(2)), true
 	}
-	watched := answer.Watch(w, func(status int) { s.finish(t, outcomeOf(r.Context(), status)) })
+	watched := answer.Watch(w, func(status int) { s.finish(t, outcomeOf(r.Context(), status, w.Header())) })
 	defer watched.Finish()
 	next.ServeHTTP(watched, r)
 	return answer.Refusal{}, false
@@ -84,11 +85,15 @@ const (
 	abandoned         // by the client, so the upstream took at least that long
 )
 
-func outcomeOf(ctx context.Context, status int) outcome {
+func outcomeOf(ctx context.Context, status int, h http.Header) outcome {
 	switch {
 	case ctx.Err() != nil:
 		return abandoned
 	case status == http.StatusInternalServerError || status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
+		return failed
+	}
+	switch h.Get("Grpc-Status") { // of a call that failed at once, under status 200
+	case "4", "14": // DEADLINE_EXCEEDED, UNAVAILABLE
 		return failed
 	}
 	return served
@@ -100,12 +105,14 @@ type ticket struct {
 	crowd            int
 
 	verdict chan bool // whether it is admitted; nil if it came while all was calm
+	queue   *queue    // that it went through; nil once it is billed
 	account *account
+	deposit time.Duration
 
-	trial    *trial    // that admitted it, if any
-	overload *overload // likewise
-	permit   adaptivelimiter.Permit
-	expiry   *time.Timer // of permit
+	trial    *trial                 // that admitted it, if any
+	overload *overload              // likewise
+	permit   adaptivelimiter.Permit // nil for a place above the limiter's limit
+	expiry   *time.Timer            // of its place
 }
 
 // admit returns nil if the request is shed, or its client has left.

@@ -62,6 +62,9 @@ func TestLowestPlanIsShedFirst(t *testing.T) {
 			flood := &stream{rate: 4000, from: from, until: healthy.until, clients: clients("address", 5000, 0), work: 10 * ms}
 			stats := simulate(t, pool10, nil, healthy, flood)
 			wantSuccess(t, "tenants", healthy, 0.99, 1)
+			if got := healthy.percentile(99); got > 300*ms {
+				t.Errorf("the onset delayed tenants by %v", got)
+			}
 			wantSuccess(t, "flood", flood, 0.13, 0.2)
 			if want := int64(flood.sent + healthy.sent - len(flood.latencies) - len(healthy.latencies)); stats.Shed > want || stats.Shed < want*97/100 {
 				t.Errorf("%d counted as shed, but %d failed", stats.Shed, want)
@@ -81,6 +84,22 @@ func TestHeaviestClientIsShedFirst(t *testing.T) {
 	}
 }
 
+func TestLongRequestsLeaveRoomForLightClients(t *testing.T) {
+	for name, heavyClients := range map[string]int{"one": 1, "three": 3} {
+		t.Run(name, func(t *testing.T) {
+			onset, light := tenants(6*second), tenants(20*second)
+			light.from = onset.until
+			heavy := &stream{rate: 30, from: 2 * second, until: light.until, clients: clients("heavy", heavyClients, 1), work: 600 * ms, spread: 0.3, timeout: 10 * second}
+			simulate(t, pool10, nil, onset, light, heavy)
+			wantSuccess(t, "light", light, 0.995, 1)
+			if got := light.percentile(90); got > 120*ms {
+				t.Errorf("light clients took %v", got)
+			}
+			wantThroughput(t, 0.8*10, 18*second, heavy) // of what the light clients leave
+		})
+	}
+}
+
 func TestHangingUpWinsNoPlaces(t *testing.T) {
 	healthy := tenants(10 * second)
 	flood := &stream{rate: 2000, from: second, until: healthy.until, clients: []Client{{}}, work: 10 * ms, timeout: 2 * ms}
@@ -90,22 +109,22 @@ func TestHangingUpWinsNoPlaces(t *testing.T) {
 
 func TestHeavinessIsTheUpstreamsTime(t *testing.T) {
 	now := time.Now()
-	q := newQueue(now)
-	q.beFair(10 * ms)
+	q := newQueue(now, 10*ms)
 	serve := func(key string, took time.Duration) {
-		q.push(new(ticket), Client{Key: key})
-		q.bill(q.pop().account.Client, took, now)
+		q.push(&ticket{started: now.Add(-took)}, Client{Key: key})
+		q.bill(q.pop(), now)
 	}
 	serve("costly", 600*ms)
 	for range 20 {
 		serve("frequent", 10*ms)
 	}
 	for _, key := range []string{"costly", "frequent", "new"} {
-		q.push(new(ticket), Client{Key: key})
+		q.push(&ticket{started: now}, Client{Key: key})
 	}
 	for _, want := range []string{"new", "frequent", "costly"} {
-		if got := q.pop().account.Key; got != want {
-			t.Errorf("served %s, want %s", got, want)
+		next := q.pop()
+		if q.bill(next, now); next.account.Key != want {
+			t.Errorf("served %s, want %s", next.account.Key, want)
 		}
 	}
 	for range 10 {
@@ -150,7 +169,7 @@ func TestLargePoolWithMixedRoutes(t *testing.T) {
 	simulate(t, func() *upstream { return pooled(150) }, nil, fast, slow, flood)
 	wantSuccess(t, "fast", fast, 0.95, 1)
 	wantSuccess(t, "slow", slow, 0.95, 1)
-	wantThroughput(t, 0.6*570, 10*second, flood) // of what the tenants leave, onset included
+	wantThroughput(t, 0.8*570, 10*second, flood) // of what the tenants leave, onset included
 }
 
 func TestCapacityIsFoundFromErrors(t *testing.T) {
@@ -187,6 +206,32 @@ func TestHealthyUpstreamShedsNothing(t *testing.T) {
 				t.Errorf("%d were shed", stats.Shed)
 			}
 		})
+	}
+}
+
+func TestBusyPoolShedsNothing(t *testing.T) {
+	for name, pause := range map[string]time.Duration{"steady": 0, "short pauses": 30 * ms, "long pauses": 100 * ms} {
+		t.Run(name, func(t *testing.T) {
+			fast := &stream{rate: 600, until: 15 * second, clients: clients("client", 3, 0), work: 10 * ms, spread: 0.5}
+			slow := &stream{rate: 5, until: fast.until, clients: clients("report", 1, 0), work: 200 * ms, spread: 0.5}
+			stats := simulate(t, pool10, func(u *upstream) {
+				for range 4 {
+					time.Sleep(3 * second)
+					u.pause(pause)
+				}
+			}, fast, slow)
+			if stats.Shed != 0 {
+				t.Errorf("%d were shed", stats.Shed)
+			}
+		})
+	}
+}
+
+func TestGRPCFailuresCount(t *testing.T) {
+	for code, want := range map[string]outcome{"14": failed, "4": failed, "5": served, "": served} {
+		if got := outcomeOf(t.Context(), http.StatusOK, http.Header{"Grpc-Status": {code}}); got != want {
+			t.Errorf("code %q: outcome %d, want %d", code, got, want)
+		}
 	}
 }
 

@@ -24,6 +24,17 @@ type upstream struct {
 
 func pooled(size int) *upstream { return &upstream{pool: make(chan struct{}, size)} }
 
+// pause takes every connection for a while, as a garbage collection or a lock would.
+func (u *upstream) pause(d time.Duration) {
+	for range cap(u.pool) {
+		u.work.Go(func() {
+			u.pool <- struct{}{}
+			time.Sleep(d)
+			<-u.pool
+		})
+	}
+}
+
 func (u *upstream) handler(work time.Duration, status int) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if u.reject && len(u.pool) == cap(u.pool) {

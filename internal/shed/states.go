@@ -1,7 +1,6 @@
 package shed
 
 import (
-	"cmp"
 	"time"
 )
 
@@ -32,7 +31,7 @@ func (s *Shedder) endTrial(now time.Time) {
 	if t.helped() {
 		usual = habit{t.samples.fastest.latency, t.samples.errorShare(), t.capacity()}
 		s.overload = newOverload(now, t)
-		s.queue.beFair(s.overload.latency)
+		s.queue.widenShares(max(float64(s.overload.limit())/2, 2))
 	}
 	s.trial, s.watch = nil, watch{usual: usual, seeded: true, limited: s.overload != nil}
 }
@@ -41,22 +40,24 @@ func (s *Shedder) endTrial(now time.Time) {
 func (s *Shedder) startNext(now time.Time) bool {
 	switch {
 	case s.trial != nil:
-		if s.trial.inFlight == s.trial.limit {
+		if s.trial.inFlight == s.trial.limit || s.queue.isBlocked() {
 			return false
 		}
 		t := s.queue.pop()
+		s.queue.setShare(t.account, float64(s.trial.limit/len(s.queue.accounts)+1))
 		t.trial = s.trial
 		s.trial.inFlight++
 		s.start(t, now)
 	case s.overload != nil:
-		permit, ok := s.overload.TryAcquirePermit()
-		if !ok {
+		if s.overload.held >= s.overload.limit() || s.queue.isBlocked() {
 			s.overload.lastFull = now
 			return false
 		}
 		t := s.queue.pop()
-		t.overload, t.permit = s.overload, permit
-		s.holdPermit(t, s.overload.longestHold())
+		t.overload = s.overload
+		t.permit, _ = s.overload.limiter.TryAcquirePermit()
+		s.overload.held++
+		s.releaseAfter(t, s.overload.longestHold())
 		s.start(t, now)
 	default:
 		s.start(s.queue.pop(), now)
@@ -64,36 +65,48 @@ func (s *Shedder) startNext(now time.Time) bool {
 	return true
 }
 
-// holdPermit has t's permit recorded and given back after d.
-func (s *Shedder) holdPermit(t *ticket, d time.Duration) {
+func (s *Shedder) releaseAfter(t *ticket, d time.Duration) {
 	t.expiry = time.AfterFunc(d, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if t.permit != nil {
-			t.permit.Record()
-			t.permit = nil
-			s.advance(time.Now())
-		}
+		now := time.Now()
+		t.release(now)
+		s.advance(now)
 	})
 }
 
-// returnPermit returns how long the request is taken to have used the upstream.
-func (s *Shedder) returnPermit(t *ticket, finished sample) time.Duration {
-	t.expiry.Stop()
-	var longer time.Duration
+// release gives back t's place, if it still holds one.
+func (t *ticket) release(now time.Time) {
+	if t.queue == nil {
+		return
+	}
+	t.queue.bill(t, now)
+	t.queue = nil
+	if t.overload != nil {
+		t.overload.held--
+	}
+	if t.permit != nil {
+		t.permit.Record()
+	}
+}
+
+// steer learns from a request that an overload admitted, and returns how much longer it holds its place.
+func (s *Shedder) steer(now time.Time, t *ticket, finished sample) time.Duration {
+	o := t.overload
+	switch delayed := o.steering.observe(now, t, finished, o.held); {
+	case delayed == nil || delayed.arrived.Before(o.since):
+	case t.queue.makeRoomFor(delayed, now):
+		o.restarted, s.watch = now, watch{usual: s.watch.usual, limited: true} // a lower limit would not help
+	default: // nobody is in the way, so the upstream may just be slower
+		o.steering.bearable.fastest = finished.latency
+	}
 	switch finished.outcome {
 	case failed: // the limiter knows only latency, so to it a failure is a slow request
-		longer = t.overload.penalty()
+		return o.penalty()
 	case abandoned: // the upstream may well work on
-		longer = t.overload.latency - finished.latency
+		return o.latency - finished.latency
 	}
-	if longer > 0 {
-		s.holdPermit(t, longer)
-		return finished.latency + longer
-	}
-	t.permit.Record()
-	t.permit = nil
-	return finished.latency
+	return 0
 }
 
 func (s *Shedder) finish(t *ticket, result outcome) {
@@ -102,12 +115,14 @@ func (s *Shedder) finish(t *ticket, result outcome) {
 	now := time.Now()
 	finished := sample{now.Sub(t.started), t.crowd, result}
 	s.inFlight--
-	used := finished.latency
-	if t.permit != nil {
-		used = s.returnPermit(t, finished)
+	var longer time.Duration
+	if t.overload != nil && t.expiry.Stop() {
+		longer = s.steer(now, t, finished)
 	}
-	if t.account != nil && s.queue != nil {
-		s.queue.bill(t.account.Client, used, now)
+	if longer > 0 {
+		s.releaseAfter(t, longer)
+	} else {
+		t.release(now)
 	}
 	if t.trial != nil {
 		t.trial.observe(now, finished)
@@ -121,9 +136,11 @@ func (s *Shedder) observe(now time.Time, finished sample) {
 	switch a, alarmed := s.watch.observe(now, finished, s.inFlight); {
 	case !alarmed:
 	case s.overload == nil || a.failing:
-		s.trial, s.queue = newTrial(now, a), cmp.Or(s.queue, newQueue(now))
+		if s.trial = newTrial(now, a); s.queue == nil {
+			s.queue = newQueue(now, a.usual.fastest)
+		}
 	default: // the limiter has let a queue build up, or the upstream has slowed further
-		s.overload.Reset()
+		s.overload.limiter.Reset()
 		s.overload.restarted, s.watch = now, watch{usual: s.watch.usual, limited: true}
 	}
 }

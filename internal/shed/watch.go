@@ -6,9 +6,12 @@ const (
 	// A window closes once it has both.
 	windowTime    = 25 * time.Millisecond
 	windowSamples = 8
+	// Or sooner, once so many more requests are in flight: each moment of a flood takes several to work off.
+	surge = 24
 
 	alarmWindows = 3                     // in a row
 	latencySlack = 25 * time.Millisecond // a queue this short is no overload
+	surgeSlack   = 5 * time.Millisecond  // likewise, in a surge
 	errorSlack   = 0.2
 	fewInFlight  = 4
 	habitMemory  = 30 * time.Second
@@ -49,6 +52,10 @@ func (w *window) merge(next *window) {
 	w.served, w.failed, w.summed = w.served+next.served, w.failed+next.failed, w.summed+next.summed
 }
 
+func (w *window) isComplete(now time.Time) bool {
+	return w.size() >= windowSamples && now.Sub(w.start) >= windowTime
+}
+
 func (w *window) size() int           { return w.served + w.failed }
 func (w *window) errorShare() float64 { return float64(w.failed) / float64(w.size()) }
 func (w *window) mean() time.Duration { return w.summed / time.Duration(max(w.served, 1)) }
@@ -75,10 +82,11 @@ type alarm struct {
 // A watch looks for the signs of overload. It follows each window's fastest request, because
 // a queue delays every request, while a slow route delays only its own.
 type watch struct {
-	window  window
-	usual   habit
-	seeded  bool
-	limited bool // concurrency is capped, so it cannot rise to show a queue
+	window   window
+	inFlight int // when the window opened
+	usual    habit
+	seeded   bool
+	limited  bool // concurrency is capped, so it cannot rise to show a queue
 
 	suspect          window // the sum of the latest windows, all slow or failing
 	queued, failures int    // windows in a row
@@ -91,25 +99,30 @@ func (w *watch) observe(now time.Time, s sample, inFlight int) (alarm, bool) {
 	}
 	w.window.add(s, w.usual.slow())
 	last := w.window
-	if last.size() < windowSamples || now.Sub(last.start) < windowTime {
+	surging := last.size() >= windowSamples && inFlight > w.inFlight+surge && now.Sub(last.start) >= windowTime/3
+	if !surging && !last.isComplete(now) {
 		return alarm{}, false
 	}
-	w.window = window{start: now}
+	w.window, w.inFlight = window{start: now}, inFlight
 	current := habit{last.fastest.latency, last.errorShare(), float64(inFlight)}
 	if !w.seeded {
 		w.usual.fastest, w.seeded = current.fastest, true
 	}
 	defer w.learn(current, now.Sub(last.start))
 
+	slow := w.usual.slow()
+	if surging {
+		slow -= latencySlack - surgeSlack
+	}
 	crowded := w.limited || current.inFlight > 2*max(w.usual.inFlight, fewInFlight)
-	if !w.isFailing(&last) && (!crowded || current.fastest <= w.usual.slow()) {
+	if !w.isFailing(&last) && (!crowded || current.fastest <= slow) {
 		w.suspect, w.queued, w.failures = window{}, 0, 0
 		return alarm{}, false
 	}
 	w.suspect.merge(&last)
 	current.errorShare = w.suspect.errorShare()
 	throughput := float64(w.suspect.served) / now.Sub(w.suspect.start).Seconds()
-	w.queued, w.failures = streak(w.queued, w.hasQueued(last.fastest, throughput)), streak(w.failures, w.isFailing(&last))
+	w.queued, w.failures = streak(w.queued, current.fastest > slow && w.hasQueued(last.fastest, throughput)), streak(w.failures, w.isFailing(&last))
 	growing := current.fastest > w.suspect.fastest.latency*3/2 && inFlight >= last.fastest.crowd*9/10
 	queueing := w.queued >= alarmWindows && (growing || w.limited)
 	failing := !queueing && w.failures >= alarmWindows && w.suspect.served > 0
@@ -131,7 +144,7 @@ func (w *watch) isFailing(recent *window) bool {
 // The fastest of slow requests that run side by side takes much less.
 func (w *watch) hasQueued(s sample, throughput float64) bool {
 	ahead, servedMeanwhile := float64(s.crowd)-w.usual.inFlight, s.latency.Seconds()*throughput
-	return s.latency > w.usual.slow() && (w.limited || servedMeanwhile > ahead/2)
+	return w.limited || servedMeanwhile > ahead/2
 }
 
 func (w *watch) learn(current habit, elapsed time.Duration) {
