@@ -42,18 +42,23 @@ type pacer struct {
 	sent        turn      // the latest
 	heard       uint64    // the number of the latest request to be answered; 0 before any
 	firstSent   time.Time // all else waits for a first answer, for up to a headerTick
-	limited     bool      // the server states a quota, in the next three fields
+	limited     bool      // the server states a quota, in the next four fields
 	remaining   int64
-	most        int64 // that has ever remained
+	most        int64         // that has ever remained
+	reset       time.Duration // as last stated
 	resetAt     time.Time
 	pausedUntil time.Time
 	retries     int // the budget
+	ledger      ledger
+	cruise      cruise
 }
 
 // A turn is the sending of one request.
 type turn struct {
-	number uint64
-	at     time.Time
+	number  uint64
+	at      time.Time
+	gap     time.Duration // since the one before
+	counted int64         // by the ledger
 }
 
 func newPacer() *pacer {
@@ -94,7 +99,7 @@ func (p *pacer) checkPause(patience time.Duration) error {
 	defer p.mu.Unlock()
 	until := p.pausedUntil
 	if p.limited && p.remaining == 0 {
-		until = later(until, p.resetAt)
+		until = later(until, p.nextTurn())
 	}
 	if pause := time.Until(until); pause > max(patience, 0) {
 		return fmt.Errorf("the server's rate limit lifts in %v: %w", pause.Round(time.Millisecond), flyball.ErrDeadlineTooNear)
@@ -114,11 +119,25 @@ func (p *pacer) take() (turn, time.Duration) {
 		p.firstSent = now
 	}
 	p.inFlight++
-	p.sent = turn{p.sent.number + 1, now}
+	p.sent = turn{p.sent.number + 1, now, now.Sub(p.sent.at), p.ledger.record(now)}
 	return p.sent, 0
 }
 
+// nextTurn is the earliest time at which the headers, or what has been learnt from them, let a request go.
 func (p *pacer) nextTurn() time.Time {
+	next := p.statedTurn()
+	if !p.limited || !isBrief(p.reset) {
+		return next
+	}
+	if gap, known := p.cruise.gap(); known {
+		next = earlier(next, p.sent.at.Add(gap))
+	} else if at, known := p.ledger.nextTurn(p.most+1, p.inFlight); known {
+		next = earlier(next, at)
+	}
+	return next
+}
+
+func (p *pacer) statedTurn() time.Time {
 	switch spare := p.remaining - p.inFlight; {
 	case p.heard == 0 && p.inFlight > 0:
 		return p.firstSent.Add(headerTick)
@@ -166,6 +185,10 @@ func (p *pacer) finish(t turn, response *http.Response, attempt int) (pause time
 		p.limited = false
 	}
 	p.heard = max(p.heard, t.number)
+	if response.StatusCode == http.StatusTooManyRequests && now.After(p.pausedUntil) {
+		p.ledger.ranOut(p.most + 1)
+		p.cruise.refused()
+	}
 	if pause = pauseAfter(response, quota, stated, attempt); pause > 0 {
 		p.pausedUntil = later(p.pausedUntil, now.Add(pause))
 	}
@@ -178,9 +201,12 @@ func (p *pacer) finish(t turn, response *http.Response, attempt int) (pause time
 // learn takes an answer that overtook none as the truth. A late one may be stale, so it only lowers what remains.
 func (p *pacer) learn(t turn, now time.Time, quota answer.Quota) {
 	if t.number > p.heard || !p.limited || quota.Remaining < p.remaining && now.Sub(t.at) < quota.Reset {
-		p.limited, p.remaining, p.resetAt = true, quota.Remaining, now.Add(quota.Reset)
+		p.limited, p.remaining, p.reset, p.resetAt = true, quota.Remaining, quota.Reset, now.Add(quota.Reset)
 	}
 	p.most = max(p.most, quota.Remaining)
+	mayHaveOvertaken := int64(p.sent.number - t.number)
+	p.ledger.learn(quota, t.counted+mayHaveOvertaken, p.most+1)
+	p.cruise.learn(t, now, quota.Remaining, p.most, p.inFlight)
 }
 
 // pauseAfter adds jitter, so that clients refused together do not return together.
@@ -217,6 +243,13 @@ func (p *pacer) isStale(then time.Time) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.sent.at.Before(then) && p.pausedUntil.Before(then) && (p.remaining > 0 || p.resetAt.Before(then))
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
 }
 
 func later(a, b time.Time) time.Time {

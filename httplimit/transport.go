@@ -54,7 +54,7 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	defer t.leave(p)
 	for attempt := 0; ; attempt++ {
 		response, pause, err := t.send(r, p, attempt)
-		if err != nil || pause == 0 || attempt >= cmp.Or(t.MaxRetries, 3) || !isRepeatable(r) || pause > t.patience(r.Context()) || !p.spendRetry() {
+		if err != nil || pause == 0 || !t.mayRetry(r, attempt, pause) || !p.spendRetry() {
 			return response, err
 		}
 		if hasBody(r) {
@@ -63,9 +63,15 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 				return response, nil
 			}
 		}
-		_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // so that the connection is used again
-		response.Body.Close()
+		if response.Body != nil {
+			_, _ = io.CopyN(io.Discard, response.Body, 4<<10) // so that the connection is used again
+			response.Body.Close()
+		}
 	}
+}
+
+func (t *Transport) mayRetry(r *http.Request, attempt int, pause time.Duration) bool {
+	return attempt < cmp.Or(t.MaxRetries, 3) && isRepeatable(r) && pause <= t.patience(r.Context())
 }
 
 // send makes one attempt. Unless pause is 0, the server has asked for another after that long.
@@ -170,9 +176,7 @@ func isRepeatable(r *http.Request) bool {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete:
 		return true
 	}
-	_, hasKey := r.Header["Idempotency-Key"]
-	_, hasOldKey := r.Header["X-Idempotency-Key"]
-	return hasKey || hasOldKey
+	return r.Header.Get("Idempotency-Key") != "" || r.Header.Get("X-Idempotency-Key") != ""
 }
 
 // unsent closes r's body, as a RoundTripper must even when it fails.

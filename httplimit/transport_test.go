@@ -39,6 +39,13 @@ func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
 	return recorder.Result(), nil
 }
 
+func (w *wire) wantFullUse(t *testing.T, allowed int64) {
+	t.Helper()
+	if admitted, refused := w.ok.Load(), w.refused.Load(); admitted*100 < allowed*95 || refused*100 >= admitted {
+		t.Errorf("%d admitted of %d, and %d refused", admitted, allowed, refused)
+	}
+}
+
 func call(ctx context.Context, transport http.RoundTripper, method string, body io.Reader, headers ...string) (int, error) {
 	r, _ := http.NewRequestWithContext(ctx, method, "http://api.example/", body)
 	setHeaders(r.Header, headers)
@@ -96,18 +103,32 @@ func TestTransportReachesTheLimitWithFewRefusals(t *testing.T) {
 					server := &wire{delay: 10 * time.Millisecond}
 					server.handler = httplimit.New(lim, httplimit.Options{Charges: httplimit.Global().Charges(limit), Headers: dialect})(ok)
 					hammer(periods*limit.Spec().Period, 50, &httplimit.Transport{Base: server})
-					admitted, refused := server.ok.Load(), server.refused.Load()
-					percent := int64(95)
-					if name == "sliding log" || name == "sliding counter" { // the few kept spare are lost each second
-						percent = 85
-					}
-					t.Logf("%d admitted, %d refused", admitted, refused)
-					if admitted < periods*limit.Spec().Limit*percent/100 || refused*100 >= admitted {
-						t.Errorf("%d admitted of %d, and %d refused", admitted, periods*limit.Spec().Limit, refused)
-					}
+					server.wantFullUse(t, periods*limit.Spec().Limit)
 				})
 			})
 		}
+	}
+}
+
+// These take some seconds to learn, and so get a minute.
+func TestTransportUsesSmallFastAllowances(t *testing.T) {
+	for name, limit := range map[string]flyball.Limit{
+		"10 a second, burst 2":  flyball.TokenBucket("l", 10, time.Second, 2),
+		"10 a second, burst 3":  flyball.TokenBucket("l", 10, time.Second, 3),
+		"100 a second, burst 3": flyball.TokenBucket("l", 100, time.Second, 3),
+		"100 a second, burst 4": flyball.TokenBucket("l", 100, time.Second, 4),
+		"100 a second, burst 8": flyball.TokenBucket("l", 100, time.Second, 8),
+		"sliding log of 10":     flyball.SlidingLog("l", 10, time.Second),
+		"sliding log of 3":      flyball.SlidingLog("l", 3, time.Second),
+		"fixed window of 10":    flyball.FixedWindow("l", 10, time.Second),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				server := &wire{delay: 2 * time.Millisecond, handler: httplimit.By(flyball.New(flyball.Config{Now: time.Now}), limit, httplimit.Global())(ok)}
+				hammer(time.Minute, 50, &httplimit.Transport{Base: server})
+				server.wantFullUse(t, 60*limit.Spec().Limit)
+			})
+		})
 	}
 }
 
@@ -172,6 +193,7 @@ func TestTransportRetriesOnlyWhatIsSafe(t *testing.T) {
 		"PUT":             {method: "PUT", body: strings.NewReader("x"), status: 503, want: 4},
 		"POST":            {method: "POST", body: strings.NewReader("x"), status: 429, want: 1},
 		"POST with a key": {method: "POST", body: strings.NewReader("x"), headers: []string{"Idempotency-Key", "1"}, status: 429, want: 4},
+		"empty key":       {method: "POST", headers: []string{"Idempotency-Key", ""}, status: 429, want: 1},
 		"streamed body":   {method: "PUT", body: io.MultiReader(strings.NewReader("x")), status: 429, want: 1},
 		"server error":    {method: "GET", status: 500, want: 1},
 	} {
@@ -191,6 +213,23 @@ func TestTransportRetriesOnlyWhatIsSafe(t *testing.T) {
 			}
 		})
 	}
+}
+
+type bodiless struct{}
+
+func (bodiless) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusTooManyRequests}, nil
+}
+
+func TestTransportRetriesOverABaseThatGivesNoBody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := http.Client{Transport: &httplimit.Transport{Base: bodiless{}}}
+		response, err := client.Get("http://api.example/")
+		if err != nil || response.StatusCode != http.StatusTooManyRequests {
+			t.Fatalf("got %v, %v", response, err)
+		}
+		response.Body.Close()
+	})
 }
 
 func TestTransportGivesUpOnACostThatNeverFits(t *testing.T) {
