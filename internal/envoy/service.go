@@ -67,10 +67,8 @@ func (s *Service) answer(ctx context.Context, request *rls.RateLimitRequest) (_ 
 		s.hooks.BeforeDurable()
 	}
 	c.gather()
-	if err := c.decide(ctx, s.limiter); err != nil {
-		if ctx.Err() != nil {
-			return nil, false, status.FromContextError(ctx.Err()).Err()
-		}
+	// A late report must count even if Envoy has stopped waiting. The store's own timeout bounds the call.
+	if err := c.decide(context.WithoutCancel(ctx), s.limiter); err != nil {
 		return nil, false, status.Error(codes.Unavailable, err.Error())
 	}
 	if s.hooks.Recorder != nil {
