@@ -57,7 +57,8 @@ func (c Client) call(ctx context.Context, method, path string, request *KeyReque
 	if err != nil {
 		return err
 	}
-	if r.Header.Set("Content-Type", "application/json"); c.Token != "" {
+	r.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
 		r.Header.Set("Authorization", "Bearer "+strings.TrimSpace(c.Token))
 	}
 	response, err := httpClient.Do(r)

@@ -47,7 +47,8 @@ func (c *call) record(recorder *traffic.Recorder, allShadow bool) {
 		recorder.Request(refusal(c.decision.Unavailable), c.decision.Degraded)
 		return
 	}
-	if recorder.Request(traffic.Allowed, c.decision.Degraded); wouldRefuse {
+	recorder.Request(traffic.Allowed, c.decision.Degraded)
+	if wouldRefuse {
 		recorder.Request(traffic.ShadowRefused, false)
 	}
 }
@@ -70,8 +71,9 @@ func (r *Rule) label(key string) string {
 		if p, key = cutPair(key); n != nil {
 			n = n.child(p.key, p.value)
 		}
-		_, notAddress := netip.ParseAddr(p.value)
-		if p.isSecret() || notAddress != nil && !r.public && (n == nil || !n.public && n.pattern != p) {
+		_, err := netip.ParseAddr(p.value)
+		isAddress, isPublic := err == nil, r.public || n != nil && (n.public || n.pattern == p)
+		if p.isSecret() || !isAddress && !isPublic {
 			p.value = fingerprint(p.value)
 		}
 		part := p.key + "=" + p.value
