@@ -26,7 +26,7 @@ nfpms:
     description: |-
       API rate limiter
       A gateway, and a decision service for other proxies, in memory or on Redis.
-    dependencies: [passwd]
+    dependencies: [passwd, procps] # for the service's user, and its reload
     recommends: [ca-certificates]
     contents:
       - {src: packaging/flyball.service, dst: /lib/systemd/system/flyball.service}
