@@ -125,7 +125,7 @@ func BenchmarkBesideHttprate(b *testing.B) {
 	rules, paths := routes(50)
 	for _, keys := range []int{1, 10_000} {
 		from := callers(keys)
-		ours, theirs := open(b, rules, from), httprate.LimitByIP(plenty, time.Minute)(served)
+		ours, theirs := open(b, rules, from), httprate.LimitByIP(plenty, time.Minute)(served) //nolint:staticcheck // its plainest and fastest form
 		for _, goroutines := range []int{1, 2} {
 			b.Run(fmt.Sprintf("keys=%d,goroutines=%d", keys, goroutines), func(b *testing.B) {
 				b.Run("flyball", func(b *testing.B) { timeRequests(b, ours, from, paths, goroutines) })
