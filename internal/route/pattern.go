@@ -125,6 +125,8 @@ func parseLiteral(part string) (segment, error) {
 		return segment{}, fmt.Errorf("%w: write a percent sign as %%25", err)
 	case literal == "" || literal == "." || literal == "..":
 		return segment{}, errors.New("the path has a doubled slash or a dot segment")
+	case literal == "/": // ServeMux reads it as {$}
+		return segment{}, fmt.Errorf("a segment of only %s is ambiguous: end the path in /{$} to match a final slash", part)
 	case strings.Contains(part, "*"):
 		return segment{}, errors.New("* is not a wildcard: end the path in / to cover all below it, or write {name} for one segment")
 	case part[0] == ':':

@@ -205,6 +205,7 @@ func TestMatchingDoesNotAllocate(t *testing.T) {
 func FuzzMatch(f *testing.F) {
 	f.Add("GET /a/{b}/{c...}", "/a/%2f/../x")
 	f.Add("/a%2Fb/{$}", "/a%2fb//")
+	f.Add("/a%2Fb/%2F", "/a%2fb")
 	f.Add("/É/", "/%c3%89;/.")
 	f.Fuzz(func(t *testing.T, text, target string) {
 		p, err := route.Parse(text)
