@@ -9,7 +9,7 @@ import (
 	"github.com/flyball/flyball"
 )
 
-// A model is one key under one limit, straight from the definitions in docs/algorithms.md.
+// A model is one key under one limit, straight from the definitions in docs/reference/algorithms.md.
 // It shares no arithmetic with the engine: it adds up rationals, and finds waits by bisection.
 type model struct {
 	spec flyball.Spec // with Burst as the capacity, under every algorithm

@@ -37,10 +37,11 @@ func read(t *testing.T, path string) string {
 func eachPage(t *testing.T, test func(t *testing.T, path, page string)) {
 	top, _ := filepath.Glob(root + "/*.md")
 	pages, _ := filepath.Glob(root + "/docs/*.md")
-	if len(top) == 0 || len(pages) == 0 {
+	sections, _ := filepath.Glob(root + "/docs/*/*.md")
+	if len(top) == 0 || len(pages) == 0 || len(sections) == 0 {
 		t.Fatal("no pages found")
 	}
-	for _, path := range slices.Concat(top, pages) {
+	for _, path := range slices.Concat(top, pages, sections) {
 		t.Run(filepath.Base(path), func(t *testing.T) { test(t, path, read(t, path)) })
 	}
 }

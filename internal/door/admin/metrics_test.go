@@ -130,7 +130,7 @@ func TestAlertsNameOnlyRealMetrics(t *testing.T) {
 }
 
 func TestTheManualListsEveryMetric(t *testing.T) {
-	manual := readFile(t, "../../../docs/operations.md")
+	manual := readFile(t, "../../../docs/reference/operations.md")
 	for _, found := range regexp.MustCompile(`# TYPE (flyball_\w+)`).FindAllStringSubmatch(newFixture(t).get("/metrics"), -1) {
 		if !strings.Contains(manual, "`"+found[1]+"`") {
 			t.Errorf("the manual lacks %s", found[1])

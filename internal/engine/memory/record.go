@@ -9,7 +9,7 @@ import (
 	"github.com/flyball/flyball/internal/engine/core"
 )
 
-// A record is a tag byte and then mostly varints, as docs/state-file.md describes. A key's tag is its core.Kind.
+// A record is a tag byte and then mostly varints, as docs/internals/state-file.md describes. A key's tag is its core.Kind.
 const (
 	knownBit     = 0x40 // in a key's tag
 	overrideTag  = 0x80

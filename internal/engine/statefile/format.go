@@ -9,7 +9,7 @@ import (
 	"github.com/flyball/flyball/internal/engine/memory"
 )
 
-// The formats are described in docs/state-file.md.
+// The formats are described in docs/internals/state-file.md.
 const (
 	magic       = "flyball state "
 	firstLineV1 = magic + "1\n"

@@ -1,5 +1,5 @@
 // Package statefile keeps the longer limits of a memory store in a file: a snapshot, to which it appends what
-// changes. A second file holds the same, in case the first is damaged. docs/state-file.md has the formats.
+// changes. A second file holds the same, in case the first is damaged. docs/internals/state-file.md has the formats.
 package statefile
 
 import (

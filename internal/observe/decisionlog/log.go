@@ -1,4 +1,4 @@
-// Package decisionlog writes one line of JSON for each event, and reads such lines back. docs/billing.md has the format.
+// Package decisionlog writes one line of JSON for each event, and reads such lines back. docs/reference/billing.md has the format.
 package decisionlog
 
 import (

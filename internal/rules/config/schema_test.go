@@ -167,7 +167,7 @@ func TestSchemasAcceptEveryExample(t *testing.T) {
 		}
 	}
 	example := regexp.MustCompile("(?ms)(<!-- from: \\S+ -->\\s*)?^```yaml\r?\n(.*?)^```")
-	for _, path := range glob(t, "../../../*.md", "../../../docs/*.md") {
+	for _, path := range glob(t, "../../../*.md", "../../../docs/*.md", "../../../docs/*/*.md") {
 		for _, match := range example.FindAllStringSubmatch(read(t, path), -1) {
 			if match[1] != "" { // an excerpt of another file
 				continue
@@ -193,7 +193,7 @@ func TestSchemaRefusesMistakes(t *testing.T) {
 }
 
 func TestDocsNameEveryField(t *testing.T) {
-	pages := read(t, "../../../docs/policy.md") + read(t, "../../../docs/clients.md")
+	pages := read(t, "../../../docs/reference/policy.md") + read(t, "../../../docs/reference/clients.md")
 	var visit func(of reflect.Type)
 	visit = func(of reflect.Type) {
 		if slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, of.Kind()) {
