@@ -75,7 +75,7 @@ func missingRun(example, source []string) []string {
 }
 
 func TestExamplesAreRun(t *testing.T) {
-	eachPage(t, func(t *testing.T, _, page string) {
+	eachPage(t, func(t *testing.T, path, page string) {
 		for _, match := range block.FindAllStringSubmatch(page, -1) {
 			switch from, language, example := match[1], match[2], match[3]; {
 			case from != "":
@@ -90,6 +90,7 @@ func TestExamplesAreRun(t *testing.T) {
 					t.Errorf("%v, in:\n%s", err, example)
 				}
 			case language == "sh" && !slices.ContainsFunc(lines(example), func(line string) bool { return !setUp.MatchString(line) }):
+			case language == "console" && filepath.Base(filepath.Dir(path)) == "guides": // e2e/transcripts runs these.
 			case language != "text":
 				t.Errorf("no test runs this example; put <!-- from: PATH --> before it:\n%s", example)
 			}
