@@ -49,7 +49,7 @@ func carryOut(t *testing.T, steps []step) {
 	r := reader{t: t, shell: startShell(t, programs), ports: map[string]string{}}
 	for _, step := range steps {
 		if step.file != "" {
-			e2e.WriteFile(t, filepath.Join(r.shell.dir(), step.file), step.content)
+			e2e.WriteFile(t, filepath.Join(r.shell.dir(), step.file), r.withFreePorts(step.content))
 			continue
 		}
 		command, shown := r.withFreePorts(step.command), r.withFreePorts(step.output)
