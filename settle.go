@@ -55,8 +55,7 @@ func (l *Limiter) Cancel(ctx context.Context, d Decision, charges ...Charge) err
 	}
 	failed := l.Release(ctx, d)
 	for _, c := range charges {
-		def := core.DefOf(c.Limit)
-		if !d.Allowed || !def.Durable || !def.Kind.CanSettle() || c.Mode() > Shadow {
+		if !d.Allowed || !core.DefOf(c.Limit).IsQuota() || c.Mode() > Shadow {
 			continue
 		}
 		err := l.Settle(ctx, d, c, 0)

@@ -41,7 +41,7 @@ static_resources:
                           allowed_upstream_headers:
                             patterns: [{exact: x-flyball-client}, {exact: x-flyball-plan}, {exact: x-flyball-attrs}]
                           allowed_client_headers_on_success:
-                            patterns: [{prefix: ratelimit}, {prefix: x-ratelimit-}]
+                            patterns: [{prefix: ratelimit}, {prefix: x-ratelimit-}, {exact: x-flyball-unknown}]
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -22,10 +22,12 @@ func RequestOf(e *rules.Engine, r *http.Request, door rules.Door) (req rules.Req
 		req.Path = route.PathOf(r.URL)
 	}
 	addresses := e.Addresses()
-	if door == rules.App && !e.ListsAddresses() { // Nothing will ask for Addr, and its key is quicker to find.
+	if door == rules.App && !e.ListsAddresses() && len(e.File().TrustedProxies) == 0 { // Nothing will ask for Addr, and its key is quicker to find.
 		req.AddrKey = addresses.Key(r)
 	} else {
-		req.Addr, req.AddrKey = addresses.Resolve(r.RemoteAddr, r.Header)
+		var readable bool
+		req.Addr, req.AddrKey, readable = addresses.Find(r.RemoteAddr, r.Header)
+		req.AddrUnknown = !readable
 	}
 	return req
 }
@@ -35,6 +37,7 @@ func SetHeaders(h http.Header, t *rules.Ticket) {
 	if t.Verdict == observe.Unauthorized {
 		h.Set("WWW-Authenticate", "Bearer")
 	}
+	t.TellUnknowns(h)
 	decision, charges, results := t.Shown()
 	t.Engine().Dialects().Set(h, decision, charges, results, t.Units()...)
 }
@@ -66,6 +69,9 @@ func Attend(w *httpx.Writer, r *http.Request, t *rules.Ticket) {
 	if t.Estimates() {
 		t.Expect(r.Context(), r.Header)
 		w.Watch(t)
+	}
+	if t.HasUnknowns() {
+		t.TellUnknowns(w.Header())
 	}
 	if len(t.Charges) == 0 {
 		return

@@ -130,7 +130,7 @@ const (
 	Failed                       // The limiter was overloaded, or the client left the queue.
 	Unauthorized                 // Its sender is no known client, and the policy serves only those.
 	Unidentified                 // It was refused because its sender could not be learned.
-	Settled                      // The event is no request: it corrects the charges of an earlier check.
+	Settled                      // The event is no request: it corrects the charges of an earlier one.
 
 	// Verdicts is how many there are.
 	Verdicts

@@ -143,6 +143,7 @@ func (e *Engine) identify(ctx context.Context, req *Request, t *Ticket) {
 	case e.options.Clients != nil:
 		t.doubt = e.options.Clients.Identify(ctx, req.Header, t.AddrKey, &t.Client)
 	}
+	t.unknown.client, t.unknown.address = t.doubt.Passing(), req.AddrUnknown
 	t.preflight = t.preflight && !t.Client.Known()
 	if t.Client.Plan != config.Anonymous {
 		t.PlanIndex = e.IndexOfPlan(t.Client.Plan)

@@ -9,7 +9,7 @@ import (
 )
 
 func exposedHeaders(dialects httpx.Dialects) string {
-	return strings.Join(append(dialects.Names(), httpx.ShouldRetry, "Grpc-Status", "Grpc-Message"), ", ")
+	return strings.Join(append(dialects.Names(), httpx.ShouldRetry, UnknownHeader, "Grpc-Status", "Grpc-Message"), ", ")
 }
 
 // ExposedHeaders returns the Access-Control-Expose-Headers that let a page read our headers.

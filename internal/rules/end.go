@@ -3,7 +3,6 @@ package rules
 import (
 	"context"
 
-	"github.com/flyball/flyball"
 	"github.com/flyball/flyball/internal/engine/core"
 	"github.com/flyball/flyball/internal/httpx/conns"
 	"github.com/flyball/flyball/internal/observe"
@@ -56,7 +55,7 @@ func (t *Ticket) settle(ending *Ending) observe.Ending {
 		switch met := &t.Met[i]; {
 		case !t.isOpen(i):
 		case how == observe.Unserved:
-			if met.Role == Unlimited || t.rule(i).estimates() || isQuota(t.Charges[i].Limit) {
+			if met.Role == Unlimited || t.rule(i).estimates() || core.DefOf(t.Charges[i].Limit).IsQuota() {
 				t.correct(i, 0)
 			}
 		case t.rule(i).MetersLLM() && t.response.call != nil:
@@ -75,11 +74,14 @@ func (t *Ticket) settle(ending *Ending) observe.Ending {
 
 func (t *Ticket) settleEstimate(i int, how observe.Ending, figure int64, stated bool) {
 	switch {
+	case how == observe.Unseen && t.response.header != nil && !stated: // The connection was taken over, as for a WebSocket.
+		t.noteMissingFigure(i)
 	case how != observe.Answered:
 		if stated && figure > t.Met[i].paid {
 			t.correct(i, figure)
 		}
 	case stated:
+		t.Met[i].figureMissing = false // The request may have lacked its cost.
 		t.correct(i, figure)
 	case t.response.failed:
 		t.correct(i, 0)
@@ -93,12 +95,6 @@ func (t *Ticket) noteMissingFigure(i int) {
 		t.Met[i].figureMissing = true
 		t.engine.log.Warn("a response did not state its cost, so the estimate was charged", "rule", t.rule(i).Name)
 	}
-}
-
-// isQuota reports whether a limit counts over a day or more. A leaky bucket's turns cannot be given back.
-func isQuota(limit flyball.Limit) bool {
-	def := core.DefOf(limit)
-	return def.Durable && def.Kind != core.LeakyBucket
 }
 
 // isOpen reports whether charge i was paid, and has yet to get its final cost.

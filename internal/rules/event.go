@@ -102,10 +102,15 @@ func (t *Ticket) emit(ending *Ending) {
 		}
 		t.reported = append(t.reported, i)
 	}
+	var late []observe.Event
 	if t.engine.reporting.detailed {
 		t.addDetails(event)
+		late = t.splitOffLateCosts(event)
 	}
 	t.engine.options.Observe(event)
+	for i := range late {
+		t.engine.options.Observe(&late[i])
+	}
 }
 
 func (t *Ticket) addDetails(event *observe.Event) {
@@ -189,8 +194,8 @@ func periodOf(limit flyball.Limit, at time.Time) observe.Period {
 	return observe.Period{Start: time.UnixMicro(start).In(zone), End: time.UnixMicro(end).In(zone)}
 }
 
-// emit tells of a settlement, under the time of the check that it corrects.
-func (s *Settlement) emit(e *Engine, receipt core.Receipt, result core.Result) {
+// event tells of a settlement, under the time of the check that it corrects, unless a later period took its cost.
+func (s *Settlement) event(e *Engine, receipt core.Receipt, result core.Result) observe.Event {
 	payer := s.payer(e)
 	event := observe.Event{Verdict: observe.Settled, Client: payer.Client, Plan: payer.Plan, Attrs: payer.Attrs, Labels: s}
 	event.Time, event.Address = time.UnixMicro(receipt.At), s.address
@@ -202,7 +207,8 @@ func (s *Settlement) emit(e *Engine, receipt core.Receipt, result core.Result) {
 	charge.Period = periodOf(cmp.Or(s.Limit, s.quota), event.Time)
 	s.rule.addStanding(&charge, s.Limit, result)
 	event.Charges = []observe.Charge{charge}
-	e.options.Observe(&event)
+	s.moveLateCost(e, &event, result)
+	return event
 }
 
 // eventLabels is a ticket's [observe.Labeler].

@@ -80,6 +80,7 @@ func (e *Engine) findNamed(ctx context.Context, name string, n *Named, r *rule, 
 	}
 	var doubt clients.Doubt
 	t.Client, doubt = e.options.Clients.Named(ctx, name)
+	t.unknown.client = t.unknown.client || doubt.Passing()
 	switch {
 	case doubt.Cause == clients.Certain || n.Plan != "" || !r.VariesByPlan() || t.bannedFor > 0:
 	case doubt.Passing():

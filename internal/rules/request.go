@@ -36,6 +36,8 @@ type Request struct {
 	Addr    netip.Addr // the client's
 	AddrKey string     // what it is limited under; if empty, clientaddr.Key(Addr)
 
+	AddrUnknown bool // A trusted proxy did not say who the client is, so Addr is its own.
+
 	Client *clients.Client // if the caller already knows
 	Cost   *int64          // in place of each rule's
 

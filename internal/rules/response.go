@@ -65,6 +65,7 @@ func (t *Ticket) SawHeader(status int, header http.Header) {
 			r.meters = append(r.meters, meter{Meter: source.Start(header, t.rule(i).Currency()), rule: met.Rule})
 		}
 	}
+	t.tellMissingFigure(header)
 }
 
 // Count is the part of SawHeader that needs no more than a log holds.

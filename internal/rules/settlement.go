@@ -91,7 +91,7 @@ func (e *Engine) Settling(receipt core.Receipt, settlements []Settlement) core.S
 				result, results = results[0], results[1:]
 			}
 			if e.options.Observe != nil {
-				s.emit(e, receipt, result)
+				e.options.Observe(new(s.event(e, receipt, result)))
 			}
 		}
 	}

@@ -92,6 +92,7 @@ type passage struct {
 	described    bool          // The target is this request's.
 	doubt        clients.Doubt // It says why the caller is not known for sure to be a stranger.
 	preflight    bool
+	unknown      unknowns
 	peek         bool // It charges nothing, and emits no event.
 	taken        bool // The store has made the charges.
 	estimates    bool // The response may correct some charge.

@@ -30,7 +30,7 @@ type Usage struct {
 // UsageOf describes the result of a charge to limit that was judged at now.
 func UsageOf(limit flyball.Limit, result *flyball.Result, now time.Time) Usage {
 	currency, capacity, remaining := core.CurrencyOf(limit), limit.Capacity()+result.Granted, result.Remaining
-	if result.Degraded && isQuota(limit) { // The result's own is only this instance's share.
+	if result.Degraded && core.DefOf(limit).IsQuota() { // The result's own is only this instance's share.
 		remaining = max(capacity-result.Used, 0)
 	}
 	usage := Usage{

@@ -113,6 +113,16 @@ func (m *Meter) Finish(trailers http.Header) (cost int64, ok bool) {
 	return cost, ok
 }
 
+// CannotState reports whether the header already shows that the response will state no cost.
+func (m *Meter) CannotState() bool {
+	for i, t := range m.source.terms {
+		if t.kind != fromHeader || m.readings[i].last.ok {
+			return false
+		}
+	}
+	return true
+}
+
 // SawLastEvent reports whether the event that ends a stream has passed.
 func (m *Meter) SawLastEvent() bool { return m.body != nil && m.body.SawLastEvent() }
 

@@ -57,6 +57,9 @@ type Shape struct {
 	Cycled   bool // The quota follows a billing cycle, so the end of a stored window may have to move.
 }
 
+// IsQuota reports whether the limit counts over a day or more, and can give a charge back, as a leaky bucket cannot.
+func (s *Shape) IsQuota() bool { return s.Durable && s.Kind.CanSettle() }
+
 // SameNumbers reports whether two shapes of one limit are equal.
 func (s *Shape) SameNumbers(other *Shape) bool {
 	return s.Rate == other.Rate && s.Capacity == other.Capacity

@@ -69,8 +69,14 @@ func (r Resolver) Key(req *http.Request) string {
 // leftwards through the forwarding header, to the first hop that is not trusted. An entry that is no address
 // ends the walk at the proxy that wrote it, since whatever stands before it is unverified.
 func (r Resolver) Resolve(peer string, header http.Header) (addr netip.Addr, key string) {
+	addr, key, _ = r.Find(peer, header)
+	return addr, key
+}
+
+// Find is Resolve, and also reports whether the client's address could be read. If not, addr is that of a proxy.
+func (r Resolver) Find(peer string, header http.Header) (addr netip.Addr, key string, readable bool) {
 	addr, key = parsePeer(peer)
-	readable := addr.IsValid()
+	readable = addr.IsValid()
 	if r.Trusts(addr) {
 		lines := header[r.header]
 		readable = len(lines) > 0 || r.watch == nil || r.headerNamingAnother(addr, header) == ""
@@ -92,7 +98,7 @@ func (r Resolver) Resolve(peer string, header http.Header) (addr netip.Addr, key
 	if key == "" {
 		key = Key(addr)
 	}
-	return addr, key
+	return addr, key, readable
 }
 
 // Peer returns the address in a request's RemoteAddr. A Unix socket's peer counts as 127.0.0.1.
