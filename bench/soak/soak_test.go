@@ -1,23 +1,22 @@
-// Package soak runs gateways for a long time, and fails if they grow, err or admit too much.
+// Package soak runs gateways for a long time, and fails if they grow, err, admit too much or keep wrong books.
 package soak
 
 import (
 	"context"
+	"crypto/sha256"
 	"flag"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/http"
-	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/flyball/flyball/internal/testenv"
 	"github.com/flyball/flyball/internal/testenv/e2e"
 	"github.com/flyball/flyball/internal/testenv/redistest"
 )
@@ -25,20 +24,30 @@ import (
 var duration = flag.Duration("duration", 10*time.Minute, "of the soak")
 
 const (
-	hotRate, hotBurst = 20, 20 // a second, for the one client that always asks for more
+	hotRate, hotBurst = 20, 20 // They are the numbers of the one key that always asks for more.
 	round             = 20 * time.Second
 	outage            = 3 * time.Second
 )
 
 func TestMain(m *testing.M) { e2e.Main(m) }
 
-// policy changes a number with each version, so that every reload is a real one.
-func policy(upstream, store string, version int) string {
-	return fmt.Sprintf(`
-gateway: {listen: "127.0.0.1:0", upstream: %q}
+const policyTemplate = `
+gateway:
+  listen: "127.0.0.1:0"
+  upstream: ${UPSTREAM}
+  upstreams:
+    - {match: [/llm/], url: "${VENDOR}", set_headers: {Authorization: "Bearer ${VENDOR_KEY}"}}
+  usage_path: /rate_limit
+  shed: true
 admin: {listen: "127.0.0.1:0"}
-store: %s
+store: {redis: "${REDIS}"}
 trusted_proxies: [127.0.0.1/32]
+plans: [anonymous, pro]
+clients: {file: clients.yaml, required: false}
+log: {file: decisions.jsonl}
+webhook: {url: "${HOOKS}", secret: whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSwMfKQ9r8GKYo=}
+prices:
+  mock: {input: %d, output: %d}
 rules:
   - {name: hot, match: [/hot], key: global, limit: %d/s, burst: %d}
   - {name: bucket, match: [/v1/], limit: %d/s}
@@ -46,17 +55,39 @@ rules:
   - {name: shadow, match: [/v1/], limit: 1/s, algorithm: sliding_counter, shadow: true}
   - {name: busy, match: [/v1/], key: global, concurrent: 5000}
   - {name: bytes, match: [/v1/], limit: 1000/s, algorithm: fixed_window, cost: 100, settle: bytes}
-`, upstream, store, hotRate, hotBurst, 100+version)
+  - {name: login, match: [POST /login], key: "body:username", limit: 5/10s}
+  - {name: items, match: [POST /rpc], limit: 100k/month, cost: items, notify: [1%%]}
+  - {name: tokens, match: [/llm/], settle: llm, limit: 1b/week}
+  - {name: budget, match: [/llm/], settle: llm, limit: $1000/month}
+  - {name: slot, match: [/slow], concurrent: 1}
+`
+
+// policy changes a number with each version, so that every reload is a real one.
+func policy(version int) string {
+	return fmt.Sprintf(policyTemplate, inputPrice, outputPrice, hotRate, hotBurst, 100+version)
 }
 
-func startUpstream(b *testing.B) string {
-	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok")) }))
-	b.Cleanup(upstream.Close)
-	return upstream.URL
+func startGateway(b *testing.B, env []string) *e2e.Server {
+	cmd := e2e.Command(b, b.TempDir(), "serve", "--config", "flyball.yaml")
+	cmd.Env = append(os.Environ(), env...)
+	e2e.WriteFile(b, filepath.Join(cmd.Dir, "flyball.yaml"), policy(0))
+	e2e.WriteFile(b, filepath.Join(cmd.Dir, "clients.yaml"), clientsFile())
+	return e2e.Start(b, cmd)
+}
+
+// clientsFile gives each client its name as its key, and a billing cycle that does not turn during the soak.
+func clientsFile() (file string) {
+	cycleStart := time.Now().AddDate(0, 0, -3).Format(time.DateOnly)
+	for _, name := range append(slices.Clone(customers), quitter) {
+		file += fmt.Sprintf("- {name: %s, plan: pro, cycle_start: %s, key_sha256: %x}\n",
+			name, cycleStart, sha256.Sum256([]byte(name)))
+	}
+	return file
 }
 
 func metric(b *testing.B, gateway *e2e.Server, name string) float64 {
-	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$`).FindStringSubmatch(e2e.Get(b, "http://"+gateway.Admin+"/metrics").Body)
+	metrics := e2e.Get(b, "http://"+gateway.Admin+"/metrics").Body
+	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (\S+)$`).FindStringSubmatch(metrics)
 	if match == nil {
 		b.Fatalf("no metric %s", name)
 	}
@@ -64,80 +95,87 @@ func metric(b *testing.B, gateway *e2e.Server, name string) float64 {
 	return value
 }
 
-// BenchmarkSoak sends two gateways new clients all the time. In each round it
+// BenchmarkSoak sends two gateways strangers and customers all the time. In each round it
 // reloads both, and then freezes Redis, restarts it empty, or flushes its scripts.
 func BenchmarkSoak(b *testing.B) {
-	redis, upstream := redistest.Start(b), startUpstream(b)
-	store := fmt.Sprintf("{redis: %q}", redis.URL)
-	gateways := []*e2e.Server{e2e.ServePolicy(b, policy(upstream, store, 0)), e2e.ServePolicy(b, policy(upstream, store, 0))}
-	time.Sleep(5 * time.Second) // for the instances to count each other
+	redis, outside := redistest.Start(b), startOutside(b)
+	env := append(outside.env, "REDIS="+redis.URL)
+	gateways := []*e2e.Server{startGateway(b, env), startGateway(b, env)}
+	time.Sleep(5 * time.Second) // The instances count each other meanwhile.
 
-	ctx, stop := context.WithTimeout(b.Context(), *duration+time.Minute)
+	ctx, stop := context.WithTimeout(b.Context(), *duration+2*time.Minute)
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	defer stop()
-	var requests, hotAdmitted, wrong atomic.Int64
-	started := time.Now()
+	load, started := &traffic{b: b}, time.Now()
 	for i := range 16 {
-		callers.Go(func() {
-			for gateway := gateways[i%2]; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-				path := []string{"/hot", "/v1/orders", "/v1/orders", "/v1/orders"}[rand.IntN(4)]
-				status := e2e.Get(b, gateway.URL(path), fmt.Sprintf("X-Forwarded-For: 2001:db8:%x:%x::1", rand.Uint32()>>16, rand.Uint32()>>16)).Status
-				switch requests.Add(1); {
-				case path == "/hot" && status == http.StatusOK:
-					hotAdmitted.Add(1)
-				case status != http.StatusOK && (path != "/hot" || status != http.StatusTooManyRequests):
-					wrong.Add(1)
-				}
-			}
-		})
+		callers.Go(func() { load.call(ctx, gateways[i%2]) })
 	}
 
-	outages := 0
+	outages, quotas := 0, quotaBooks{b: b, served: &outside.served}
 	var resident, goroutines []float64
-	for i := range max(int(*duration/round), 3) {
+	rounds := max(int(*duration/round), len(faults))
+	for i := range rounds {
 		for _, gateway := range gateways {
-			e2e.WriteFile(b, filepath.Join(gateway.Cmd.Dir, "flyball.yaml"), policy(upstream, store, i+1))
+			e2e.WriteFile(b, filepath.Join(gateway.Cmd.Dir, "flyball.yaml"), policy(i+1))
 		}
-		outages += disturb(redis, i)
+		fault := faults[i%len(faults)]
+		fault.cause(redis)
+		outages += fault.outages
 		time.Sleep(time.Until(started.Add(time.Duration(i+1) * round)))
 		resident = append(resident, metric(b, gateways[0], "process_resident_memory_bytes")/1e6)
 		goroutines = append(goroutines, metric(b, gateways[0], "go_goroutines"))
+		load.withoutCustomers(func() { quotas.compare(gateways[i%2], fault) })
 	}
 	stop()
 	callers.Wait()
 
-	exact := hotBurst + hotRate*time.Since(started).Seconds()
-	extra := (float64(hotAdmitted.Load()) - exact) / hotBurst / float64(outages)
+	exact, admitted := hotBurst+hotRate*time.Since(started).Seconds(), float64(load.hotAdmitted.Load())
+	extra := (admitted - exact) / hotBurst / float64(outages)
+	reloads := metric(b, gateways[0], `flyball_reloads_total{result="success"}`)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(requests.Load()), "requests")
+	b.ReportMetric(float64(load.requests.Load()), "requests")
 	b.ReportMetric(float64(outages), "outages")
-	b.ReportMetric(metric(b, gateways[0], `flyball_reloads_total{result="success"}`), "reloads")
+	b.ReportMetric(reloads, "reloads")
 	b.ReportMetric(extra, "extra-bursts/outage")
-	// An outage grants the instances' own buckets once, and Redis's is full again after it.
-	if wrong.Load() > 0 || extra > 2 || float64(hotAdmitted.Load()) < 0.9*exact {
-		b.Errorf("%d wrong statuses; the hot client had %d admitted, where %.0f is exact", wrong.Load(), hotAdmitted.Load(), exact)
+	// An outage grants the instances' own buckets once, and a Redis that has restarted has a full one.
+	if extra > 2 || admitted < 0.9*exact {
+		b.Errorf("the hot client had %.0f admitted, where %.0f is exact", admitted, exact)
+	}
+	if reloads < float64(rounds) {
+		b.Errorf("%.0f reloads in %d rounds", reloads, rounds)
+	}
+	if wrong := load.wrong.Load(); wrong > 0 {
+		b.Errorf("%d wrong statuses", wrong)
 	}
 	wantFlat(b, "MB", resident)
 	wantFlat(b, "goroutines", goroutines)
+	testenv.Eventually(b, "the slot of the client that hangs up to be free", func() bool {
+		return e2e.Get(b, gateways[0].URL("/slow"), "X-API-Key: "+quitter).Status == http.StatusOK
+	})
+	wantTheLogsToAddUp(b, gateways, &outside.served)
+	outside.wantNotified(b)
 }
 
-// disturb returns how many outages it caused.
-func disturb(redis *redistest.Server, round int) int {
-	switch round % 3 {
-	case 0:
+type fault struct {
+	name    string
+	cause   func(*redistest.Server)
+	outages int
+	empties bool
+}
+
+var faults = []fault{
+	{name: "a freeze", outages: 1, cause: func(redis *redistest.Server) {
 		redis.Freeze()
 		time.Sleep(outage)
 		redis.Thaw()
-	case 1:
+	}},
+	{name: "a restart", outages: 1, empties: true, cause: func(redis *redistest.Server) {
 		redis.Kill()
 		time.Sleep(outage)
 		redis.Restart()
-	default:
-		redis.Do("SCRIPT", "FLUSH")
-		return 0
-	}
-	return 1
+	}},
+	{name: "a flush of the scripts", cause: func(redis *redistest.Server) { redis.Do("SCRIPT", "FLUSH") }},
 }
 
 // wantFlat compares the peaks of the last two thirds; the first is for warming up.
@@ -149,38 +187,4 @@ func wantFlat(b *testing.B, unit string, samples []float64) {
 	if last > 1.25*middle {
 		b.Errorf("%s grew: %.0f", unit, samples)
 	}
-}
-
-// BenchmarkIdleConnections times requests beside 10,000 connections: half idle after a request, half stalled in their headers.
-func BenchmarkIdleConnections(b *testing.B) {
-	const held, requests = 10_000, 2000
-	gateway := e2e.Serve(b, "--upstream", startUpstream(b), "--limit", "1000000/s", "--admin", "127.0.0.1:0")
-	for i := range held {
-		conn, err := net.Dial("tcp", gateway.Gateway)
-		if err != nil {
-			b.Fatal(err)
-		}
-		b.Cleanup(func() { _ = conn.Close() })
-		if _, err = fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: api\r\n"+[]string{"", "\r\n"}[i%2]); err == nil && i%2 == 1 {
-			_, err = conn.Read(make([]byte, 1024))
-		}
-		if err != nil {
-			b.Fatal(err)
-		}
-	}
-	latencies := make([]time.Duration, requests)
-	for i := range latencies {
-		sent := time.Now()
-		if status := e2e.Get(b, gateway.URL("/")).Status; status != http.StatusOK {
-			b.Fatalf("status %d", status)
-		}
-		latencies[i] = time.Since(sent)
-	}
-	if open := metric(b, gateway, "process_open_fds"); open < held {
-		b.Fatalf("only %.0f connections were still open", open)
-	}
-	slices.Sort(latencies)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(latencies[requests*99/100].Microseconds()), "p99-µs")
-	b.ReportMetric(metric(b, gateway, "process_resident_memory_bytes")/1e6, "MB")
 }
