@@ -32,6 +32,7 @@ type backend struct {
 	dial    func() (rueidis.Client, error) // nil if the client is the caller's
 
 	checkScheme func() error // nil if there is no URL
+	journalStem string
 
 	connection atomic.Pointer[pipeline.Connection] // nil while there is none
 	refusals   refusals.Cache
@@ -93,6 +94,7 @@ func (s *backend) dialWith(option rueidis.ClientOption) {
 
 // start fails only on what waiting would not put right.
 func (s *backend) start() (*Store, error) {
+	s.restoreJournals()
 	outage := s.check()
 	var mistake error
 	if outage == nil {

@@ -39,6 +39,7 @@ func (s *backend) closeInTime() {
 		s.leave()
 	}()
 	<-ctx.Done()
+	s.saveJournal()
 	if s.owed() > 0 {
 		s.options.Logger.Error("Redis did not take the journal at shutdown, so what this instance charged meanwhile is lost",
 			"entries", s.fallback.Stats().Journal, "lost_replies", s.doubts.count())

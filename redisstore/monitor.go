@@ -32,6 +32,9 @@ func (s *backend) monitor() {
 		if err != nil {
 			s.noteOutage(err)
 		}
+		if wasDegraded && !s.degraded.Load() { // A process that ended after this one started may have left a file.
+			s.restoreJournals()
+		}
 		if !s.Clock.IsReplaced() {
 			s.refusals.Sweep(s.Clock.RealTicks())
 		}

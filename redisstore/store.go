@@ -45,6 +45,10 @@ type Options struct {
 	// of the journal that tells Redis of them afterwards. The default is 1,000,000.
 	MaxKeys int
 
+	// JournalDir is where Close saves what Redis has yet to learn of bans and of limits of over a minute. A store
+	// for the same Redis and prefix takes that over when it opens, or when Redis is back. By default nothing is saved.
+	JournalDir string
+
 	// Logger is told when Redis goes away and when it comes back. The default is slog.Default().
 	Logger *slog.Logger
 }
@@ -85,6 +89,7 @@ func Open(url string, options Options) (*Store, error) {
 	}
 	dial.SetCredentials(&clientOption, url, options.Username, options.Password)
 	s := newBackend(options)
+	s.journalStem = journalStem(s.options.Prefix, clientOption)
 	s.dialWith(clientOption)
 	s.checkScheme = func() error { return dial.CheckScheme(clientOption, min(s.Patience(), time.Second)) }
 	return s.start()
@@ -103,6 +108,7 @@ func New(client rueidis.Client, options Options) (*Store, error) {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
 	s := newBackend(options)
+	s.journalStem = journalStem(s.options.Prefix, rueidis.ClientOption{})
 	s.connection.Store(pipeline.Connect(s.Config, client))
 	return s.start()
 }

@@ -77,7 +77,7 @@ func (p *Policy) openStore(file *config.File) error {
 		store, err := redisstore.Open(string(s.Redis), redisstore.Options{
 			Username: s.Username, Password: string(s.Password),
 			Prefix: s.Prefix, Timeout: s.Timeout, OnFailure: s.OnFailure, Instances: s.Instances, Logger: p.options.Log,
-			MaxKeys: file.MaxKeys,
+			MaxKeys: file.MaxKeys, JournalDir: ".",
 		})
 		if err == nil {
 			p.limiter, p.closeStore = flyball.New(flyball.Config{Store: store, Now: p.options.Now}), store.Close

@@ -1,0 +1,25 @@
+package fallback
+
+import (
+	"github.com/flyball/flyball/internal/engine/core"
+	"github.com/flyball/flyball/redisstore/internal/journal"
+	"github.com/flyball/flyball/redisstore/internal/wire"
+)
+
+// TakeLasting takes out of the journal what is worth keeping for another process.
+func (j *Judge) TakeLasting(now int64) *journal.Saved {
+	j.lockAt(now)
+	defer j.mu.Unlock()
+	return j.journal.TakeLasting(now)
+}
+
+// Restore takes over what another process has left. That counts against each key's share, so that restarts do not multiply it.
+func (j *Judge) Restore(saved *journal.Saved, now int64) {
+	j.lockAt(now)
+	defer j.mu.Unlock()
+	j.journal.Restore(saved, now, func(it *wire.Item) {
+		if it.Def.Kind != core.Ban { // What a ban owes is its whole length, not what is left of it.
+			j.restart(chargeOf(it, it.Def), j.journal.Owed(it, now))
+		}
+	})
+}
