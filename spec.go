@@ -36,6 +36,12 @@ type Spec struct {
 	// OnFailure says what the limit does while its store is away. By default the store chooses.
 	OnFailure FailureMode
 
+	// Prefetch lets each instance take a small part of a busy key's allowance from Redis ahead of time, and decide
+	// from that without a round trip. It never admits more than the limit. It can refuse early, by a quarter of the
+	// capacity at most, and what is unused goes back within a second. It suits token buckets, fixed windows, sliding
+	// counters and quotas, and changes nothing in memory.
+	Prefetch bool
+
 	// Calendar makes the limit a quota that starts anew each day, week or month.
 	Calendar CalendarUnit
 
@@ -88,7 +94,7 @@ func (s Spec) core() core.Spec {
 	return core.Spec{
 		Name: s.Name, Algorithm: core.Algorithm(s.Algorithm), OnFailure: core.FailureMode(s.OnFailure),
 		Limit: s.Limit, Period: s.Period, Burst: s.Burst, Queue: s.Queue,
-		Calendar: core.CalendarUnit(s.Calendar), Zone: s.Zone, CycleStart: s.CycleStart,
+		Calendar: core.CalendarUnit(s.Calendar), Zone: s.Zone, CycleStart: s.CycleStart, Prefetch: s.Prefetch,
 	}
 }
 
@@ -96,6 +102,6 @@ func specOf(s core.Spec) Spec {
 	return Spec{
 		Name: s.Name, Algorithm: Algorithm(s.Algorithm), OnFailure: FailureMode(s.OnFailure),
 		Limit: s.Limit, Period: s.Period, Burst: s.Burst, Queue: s.Queue,
-		Calendar: CalendarUnit(s.Calendar), Zone: s.Zone, CycleStart: s.CycleStart,
+		Calendar: CalendarUnit(s.Calendar), Zone: s.Zone, CycleStart: s.CycleStart, Prefetch: s.Prefetch,
 	}
 }

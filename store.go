@@ -50,6 +50,12 @@ type Stats struct {
 	// Unstored is how many calls had a new key that followed its failure mode, because Redis was at maxmemory.
 	Unstored int64
 
+	// Prefetched is how many charges were decided from prefetched allowance, without Redis.
+	Prefetched int64
+
+	// PrefetchedKeys is how many keys this instance holds prefetched allowance for. A key counts once for each limit.
+	PrefetchedKeys int64
+
 	// BatchSizes counts the round trips to Redis by how many calls each carried.
 	BatchSizes Histogram
 

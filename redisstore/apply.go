@@ -15,6 +15,15 @@ import (
 // Apply implements core.Store.
 func (s *backend) Apply(ctx context.Context, call core.Call, charges []core.Charge,
 	results []core.Result) (core.Receipt, error) {
+	if slices.ContainsFunc(charges, s.stocks.Concerns) {
+		return s.applyFromStocks(ctx, call, charges, results)
+	}
+	return s.applyInRedis(ctx, call, charges, results)
+}
+
+// applyInRedis is Apply without prefetch.
+func (s *backend) applyInRedis(ctx context.Context, call core.Call, charges []core.Charge,
+	results []core.Result) (core.Receipt, error) {
 	r := wire.NewRequest(call, newCallID(), 0, charges...)
 	if core.IsTopUp(charges) {
 		return s.topUp(ctx, r, results)
@@ -137,12 +146,23 @@ func (s *backend) Reset(ctx context.Context, charges []core.Charge) error {
 		return err
 	}
 	r := wire.NewRequest(core.Call{}, 0, s.Clock.Ticks())
+	var failed error
 	for _, c := range charges {
 		it := wire.ItemOf(c.As(core.Credit))
 		s.fallback.Forget(&it)
 		s.refusals.Forget(it.ID)
+		if s.stocks.Concerns(c) && !isBan(c) {
+			own := s.stocks.Retire(&c)
+			if failed == nil {
+				failed = s.resetBesideStocks(&it, own)
+			}
+			continue
+		}
 		it.Def = wire.Forget
 		r.Items = append(r.Items, it)
+	}
+	if failed != nil || len(r.Items) == 0 {
+		return failed
 	}
 	return s.send(ctx, r)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/flyball/flyball/redisstore/internal/dial"
 	"github.com/flyball/flyball/redisstore/internal/fallback"
 	"github.com/flyball/flyball/redisstore/internal/pipeline"
+	"github.com/flyball/flyball/redisstore/internal/prefetch"
 	"github.com/flyball/flyball/redisstore/internal/refusals"
 	"github.com/flyball/flyball/redisstore/internal/wire"
 )
@@ -41,6 +42,7 @@ type backend struct {
 	doubts     doubts
 	overrides  overrides
 	leases     leases
+	stocks     *prefetch.Table
 
 	transition       sync.Mutex
 	opened, degraded atomic.Bool
@@ -71,6 +73,7 @@ func newBackend(o Options) *backend {
 	s := &backend{
 		options: o, name: rand.Text(), refusals: refusals.New(), leases: leases{held: map[leaseID]lease{}},
 		outageBegan: make(chan struct{}, 1), closing: make(chan struct{}), log: sparselog.New(o.Logger),
+		stocks: prefetch.New(),
 	}
 	s.Config = pipeline.Config{
 		Names: wire.NewKeyspace(o.Prefix), Clock: &pipeline.Clock{Started: time.Now()},
@@ -115,6 +118,7 @@ func (s *backend) start() (*Store, error) {
 	s.opened.Store(true)
 	s.background.Go(s.monitor)
 	s.background.Go(s.keepUp)
+	s.background.Go(s.restock)
 	return &Store{core.SealOf(s), s}, nil
 }
 
@@ -137,6 +141,7 @@ func (s *backend) inspect(c *pipeline.Connection) error {
 func (s *backend) leave() {
 	s.background.Wait()
 	s.writeBackAtClose()
+	s.returnStocksAtClose()
 	s.giveUpLeases()
 	s.releases.Flush(s.send)
 	if c := s.connection.Swap(nil); c != nil {
@@ -156,6 +161,7 @@ func (s *backend) Stats() core.Stats {
 	stats := s.fallback.Stats()
 	stats.Shared, stats.Degraded, stats.Instances = true, s.degraded.Load(), int(s.instances())
 	stats.Backlogged, stats.Unstored = s.backlogged.Load(), s.unstored.Load()
+	stats.Prefetched, stats.PrefetchedKeys = s.stocks.Served(), s.stocks.Len()
 	s.statsMu.Lock()
 	defer s.statsMu.Unlock()
 	stats.BatchSizes, stats.RoundTrips = s.batchSizes, s.roundTrips

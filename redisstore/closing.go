@@ -29,8 +29,9 @@ func (s *backend) writeBackAtClose() {
 // closeInTime leaves the fleet, and logs what Redis will never learn.
 func (s *backend) closeInTime() {
 	close(s.closing)
+	s.stocks.Close()
 	patience := time.Second
-	if s.owed() > 0 {
+	if s.owed() > 0 || s.stocks.Len() > 0 {
 		patience = closingPatience
 	}
 	ctx, left := context.WithTimeout(context.Background(), patience)
@@ -43,5 +44,8 @@ func (s *backend) closeInTime() {
 	if s.owed() > 0 {
 		s.options.Logger.Error("Redis did not take the journal at shutdown, so what this instance charged meanwhile is lost",
 			"entries", s.fallback.Stats().Journal, "lost_replies", s.doubts.count())
+	}
+	if keys := s.stocks.Len(); keys > 0 {
+		s.options.Logger.Warn("Redis did not take prefetched allowance back at shutdown, so it stays spent", "keys", keys)
 	}
 }

@@ -3,7 +3,8 @@
 //
 // Decisions are exact, on Redis's clock, and take one round trip, which concurrent callers share.
 // Repeats of a refusal are judged in this process for up to 100 ms. While Redis is away, each limit
-// follows its failure mode, and only the first calls wait for the timeout.
+// follows its failure mode, and only the first calls wait for the timeout. A limit with
+// Spec.Prefetch decides its busy keys without a round trip.
 package redisstore
 
 import (
@@ -64,8 +65,9 @@ type seal = core.Seal
 // Stats reports the store's condition, with no I/O.
 func (s *Store) Stats() flyball.Stats { return flyball.Stats(s.backend.Stats()) }
 
-// Close writes the journal back, leaves the fleet, and disconnects unless the client is the caller's. It waits
-// for Redis a second at most, or five if the journal has entries. Later calls are answered as in an outage.
+// Close writes the journal back, returns what was prefetched, leaves the fleet, and disconnects unless the client is
+// the caller's. It waits for Redis a second at most, or five if it has any of those to write. Later calls are
+// answered as in an outage.
 func (s *Store) Close() error {
 	s.backend.close()
 	return nil

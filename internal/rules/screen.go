@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/flyball/flyball"
+	"github.com/flyball/flyball/internal/engine/core"
 	"github.com/flyball/flyball/internal/httpx/buffered"
 	"github.com/flyball/flyball/internal/observe"
 	"github.com/flyball/flyball/internal/rules/overrides"
@@ -97,7 +97,8 @@ func (t *Ticket) mayBeOverridden(r *rule) bool {
 }
 
 // noCharge is enforced at a cost of 0, which makes a call no peek. A shared store then remembers its refusal.
-var noCharge, _ = flyball.NewLimit(flyball.Spec{Name: "screen/none", Limit: 1, Period: time.Second, OnFailure: flyball.FailAllow})
+// It is a ban that is never set, because a store that prefetches needs no round trip for one.
+var noCharge = flyball.Limit(core.NewBan("screen/none", core.FailAllow))
 
 // judgeUncharged refuses the request if the ticket's charges do not fit. An error is left for the real call to meet.
 func (e *Engine) judgeUncharged(ctx context.Context, t *Ticket) {

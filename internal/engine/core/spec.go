@@ -59,6 +59,7 @@ type Spec struct {
 	Burst     int64         // token bucket only; 0 means Limit
 	Queue     int64         // leaky bucket only; 0 means what drains in 30 s, at most Limit; see NoQueue
 	OnFailure FailureMode
+	Prefetch  bool // A shared store may take allowance ahead of time.
 
 	Calendar CalendarUnit   // makes a quota that starts anew each day, week or month
 	Zone     *time.Location // of Calendar; nil means UTC
@@ -108,6 +109,8 @@ func (d *Def) resolve() error {
 		return fmt.Errorf("burst applies to token_bucket, not %s", spec.Algorithm)
 	case spec.Queue != 0 && kind != LeakyBucket:
 		return fmt.Errorf("queue applies to leaky_bucket, not %s", spec.Algorithm)
+	case spec.Prefetch && WhyNoPrefetch(spec.Algorithm) != "":
+		return fmt.Errorf("prefetch %s", WhyNoPrefetch(spec.Algorithm))
 	}
 	d.Shape = Shape{Kind: kind, Rate: spec.Limit, Capacity: spec.Limit}
 	if err := d.resolvePeriod(); err != nil {
@@ -117,6 +120,20 @@ func (d *Def) resolve() error {
 		return d.resolveBucket()
 	}
 	return nil
+}
+
+// WhyNoPrefetch returns why an algorithm cannot prefetch, as the rest of a sentence, or "" if it can.
+func WhyNoPrefetch(algorithm Algorithm) string {
+	switch algorithm {
+	case AlgorithmLeakyBucket:
+		return "does not go with leaky_bucket, which gives each call its turn in one shared queue: use token_bucket"
+	case AlgorithmSlidingLog:
+		return "does not go with sliding_log, which records the time of each call: use sliding_counter"
+	case AlgorithmConcurrent:
+		return "does not go with a concurrency limit, which leases each slot to one call: remove it"
+	default:
+		return ""
+	}
 }
 
 func (d *Def) resolvePeriod() (err error) {

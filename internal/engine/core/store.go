@@ -101,6 +101,9 @@ type Stats struct {
 	Backlogged int64 // calls decided here because too many waited for Redis
 	Unstored   int64 // calls with a key for which Redis had no room
 
+	Prefetched     int64 // charges decided from prefetched allowance
+	PrefetchedKeys int64 // keys of which this instance holds some
+
 	BatchSizes Histogram // calls in each round trip
 	RoundTrips Histogram // in microseconds
 }

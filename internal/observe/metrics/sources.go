@@ -38,16 +38,18 @@ func Traffic(recorder *traffic.Recorder) Source {
 }
 
 var (
-	roundTripTime = Describe("store_round_trip_seconds", "Time that a round trip to Redis took.")
-	batchSize     = Describe("store_batch_size", "Calls that shared a round trip to Redis.")
-	storeDegraded = Describe("store_degraded", "1 while Redis is out of reach.")
-	instances     = Describe("store_instances", "Instances that share the store.")
-	keysHeld      = Describe("store_keys", "Keys held in this process.")
-	keysEvicted   = Describe("store_evicted_keys_total", "Live keys forgotten to make room.")
-	backlogged    = Describe("store_backlogged_calls_total", "Calls that followed on_failure because too many waited for Redis.")
-	unstored      = Describe("store_unstored_calls_total", "Calls with a new key that followed on_failure because Redis was full.")
-	journalSize   = Describe("store_journal_entries", "Entries that wait to be written to Redis.")
-	journalDrops  = Describe("store_journal_dropped_total", "Entries of the journal that will never reach Redis.")
+	roundTripTime  = Describe("store_round_trip_seconds", "Time that a round trip to Redis took.")
+	batchSize      = Describe("store_batch_size", "Calls that shared a round trip to Redis.")
+	storeDegraded  = Describe("store_degraded", "1 while Redis is out of reach.")
+	instances      = Describe("store_instances", "Instances that share the store.")
+	keysHeld       = Describe("store_keys", "Keys held in this process.")
+	keysEvicted    = Describe("store_evicted_keys_total", "Live keys forgotten to make room.")
+	backlogged     = Describe("store_backlogged_calls_total", "Calls that followed on_failure because too many waited for Redis.")
+	unstored       = Describe("store_unstored_calls_total", "Calls with a new key that followed on_failure because Redis was full.")
+	prefetched     = Describe("store_prefetched_charges_total", "Charges decided from prefetched allowance, without Redis.")
+	prefetchedKeys = Describe("store_prefetched_keys", "Keys of which this instance holds prefetched allowance.")
+	journalSize    = Describe("store_journal_entries", "Entries that wait to be written to Redis.")
+	journalDrops   = Describe("store_journal_dropped_total", "Entries of the journal that will never reach Redis.")
 )
 
 // Store is the Source of a store's condition.
@@ -62,6 +64,8 @@ func Store(store flyball.Store) Source {
 		out.Counter(keysEvicted, uint64(stats.Evicted))
 		out.Counter(backlogged, uint64(stats.Backlogged))
 		out.Counter(unstored, uint64(stats.Unstored))
+		out.Counter(prefetched, uint64(stats.Prefetched))
+		out.Gauge(prefetchedKeys, stats.PrefetchedKeys)
 		out.Gauge(journalSize, stats.Journal)
 		out.Counter(journalDrops, uint64(stats.JournalDropped))
 	}

@@ -38,6 +38,7 @@ func (r *Rule) Describe() string {
 		say(true, r.Refusal.describe())
 	}
 	say(r.Notify != nil, r.describeNotify())
+	say(r.Prefetch, "With Redis, busy keys are decided from allowance that is taken ahead of time")
 	say(r.OnFailure == flyball.FailDeny, "While Redis is away, it refuses every request")
 	say(r.OnFailure == flyball.FailAllow, "While Redis is away, it admits every request")
 	say(r.OnFailure == flyball.FailLocal, "While Redis is away, each instance enforces its share")

@@ -37,6 +37,7 @@ type Rule struct {
 	Refusal   *Refusal            `yaml:"refusal" doc:"The status, message and link of this rule's refusals."`
 	Notify    []Share             `yaml:"notify" doc:"Shares of the quota, such as 80%, at which the webhook is told."`
 	OnFailure flyball.FailureMode `yaml:"on_failure" doc:"What this rule does while Redis is away. Default: the store's."`
+	Prefetch  bool                `yaml:"prefetch" doc:"With Redis, decide busy keys without a round trip, from allowance that is taken ahead of time."`
 
 	planOrder []string // the file's plans
 	currency  money.Currency
@@ -87,7 +88,7 @@ type Allowance struct {
 // Allowance. It reports false if that client is unlimited. NewLimit accepts the Spec of every plan
 // of a validated File, and of every Allowance that [Rule.NewLimit] accepts.
 func (r *Rule) Spec(plan string, own Allowance) (spec flyball.Spec, limited bool) {
-	spec = flyball.Spec{Name: r.Name, Algorithm: r.Algorithm, OnFailure: r.OnFailure}
+	spec = flyball.Spec{Name: r.Name, Algorithm: r.Algorithm, OnFailure: r.OnFailure, Prefetch: r.Prefetch}
 	if r.Concurrent != nil {
 		places := cmp.Or(own.Concurrent, r.Concurrent.find(plan))
 		if places == nil || *places == UnlimitedPlaces {

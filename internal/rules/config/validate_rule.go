@@ -135,6 +135,7 @@ func (r *Rule) validateKind(p place) bool {
 		forbid("count", r.Count != nil, reason)
 		forbid("settle", r.Settle != nil, reason)
 		forbid("ban", r.Ban != nil, reason)
+		forbid("prefetch", r.Prefetch, core.WhyNoPrefetch(core.AlgorithmConcurrent))
 		return sound
 	}
 	forbid("limit", r.Limit == nil && !p.at("concurrent").unread(), "is missing: write it like limit: 100/min, or set concurrent")
@@ -147,6 +148,8 @@ func (r *Rule) validateKind(p place) bool {
 	const noRefunds = "does not go with leaky_bucket, whose places are never refunded: use token_bucket"
 	forbid("count", r.Count != nil && leaky, noRefunds)
 	forbid("settle", r.Settle != nil && leaky, noRefunds)
+	noPrefetch := core.WhyNoPrefetch(core.Algorithm(r.Algorithm))
+	forbid("prefetch", r.Prefetch && noPrefetch != "", noPrefetch)
 	var quotas, periods bool
 	for _, rate := range r.Limit {
 		quotas, periods = quotas || rate.Calendar != "", periods || rate.Period != 0

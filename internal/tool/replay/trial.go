@@ -166,7 +166,7 @@ func (t *trial) results() (results []Result) {
 // describe says what rule i does, but not where it is enforced.
 func (t *trial) describe(i int) string {
 	r := t.rules[i]
-	r.At, r.OnFailure = "", ""
+	r.At, r.OnFailure, r.Prefetch = "", "", false
 	if t.costs[i].upFront && r.Settle == nil && !r.Cost.InBody() && t.tallies[i][rules.Main].weighted {
 		replaced := " A request costs " + r.Currency().Format(r.Cost.Default) + "."
 		return strings.Replace(r.Describe(), replaced, "", 1) + " This counts the costs in the log, not requests."
