@@ -10,12 +10,16 @@ import (
 // Decide is Apply for the commonest call: one charge for which core.IsPlain holds. The result must start as zero.
 // It also returns the charge's Hash.
 func (s *Store) Decide(c core.Charge, maxDelay time.Duration, result *core.Result) (core.Receipt, uint64) {
-	now := s.now() // This comes first, because reading the clock waits for all earlier loads.
 	def := core.DefOf(c.Limit)
 	key := s.idOf(def, c.Key)
 	t := &s.shards[s.shardOf(key)]
+	flooded := t.flood.Load() != nil // This also fetches the table while the clock is read.
+	now := s.now()
+	if flooded && t.refuseFlood(key, now, c, maxDelay, result) {
+		return core.Receipt{At: now, ID: refusedCall}, key.lo
+	}
 
-	t.Lock()
+	t.mu.Lock()
 	i := t.find(key)
 	if i < 0 || !t.groupOf(&t.slots[i]).suits(&def.Shape, c.Terms) {
 		t.Unlock()
@@ -26,14 +30,17 @@ func (s *Store) Decide(c core.Charge, maxDelay time.Duration, result *core.Resul
 	next, remaining, delay := slot.state.Admit(&def.Shape, now, c.Cost(), maxDelay)
 	switch {
 	case remaining == algo.Undecided:
+		t.endFloodOf(key)
 		t.meterAndUnlock(slot, now, c, maxDelay, result)
 		return receipt, key.lo
 	case remaining < 0:
 		state := slot.state
+		t.noteRefusal(slot)
 		t.Unlock()
 		refuse(state, now, c, maxDelay, result)
 		return receipt, key.lo
 	}
+	t.endFloodOf(key)
 	slot.state = next
 	if t.changes.tracked && def.Saved {
 		t.noteCharge(slot, def)

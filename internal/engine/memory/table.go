@@ -3,6 +3,7 @@ package memory
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/flyball/flyball/internal/engine/algo"
 	"github.com/flyball/flyball/internal/engine/core"
@@ -35,12 +36,20 @@ type class struct {
 
 func classOf(c *core.Charge) class {
 	def := core.DefOf(c.Limit)
-	return class{Shape: def.Shape, limit: uint32(def.ID[1] >> 32), known: c.IsKnown()}
+	return class{Shape: def.Shape, limit: limitHash(def), known: c.IsKnown()}
 }
+
+func limitHash(def *core.Def) uint32 { return uint32(def.ID[1] >> 32) }
 
 // suits reports whether a key of this class can take a charge and stay in it.
 func (c *class) suits(shape *core.Shape, terms core.Terms) bool {
 	return c.SameNumbers(shape) && c.granted == 0 && (!terms.IsKnown() || c.known)
+}
+
+// keeps reports whether a key of this class is still of it after a charge that leaves it with granted.
+func (c *class) keeps(charge *core.Charge, granted int64) bool {
+	def := core.DefOf(charge.Limit)
+	return c.Shape == def.Shape && c.limit == limitHash(def) && c.granted == granted && (c.known || !charge.IsKnown())
 }
 
 // A group is the slots of one class in a table.
@@ -53,11 +62,13 @@ func (t *table) groupOf(s *slot) *group { return &t.groups[s.group&^unsaved] }
 
 // A table is one shard: an open-addressed hash table with linear probing, under one lock.
 type table struct {
-	sync.Mutex
-	calls  uint64 // numbers the receipts
+	mu     sync.Mutex
+	calls  uint64 // It numbers the receipts.
+	flood  atomic.Pointer[flood]
+	streak streak
 	slots  []slot
+	spread uint64 // It is a secret odd multiplier, so that stable ids cannot be aimed at one place.
 	groups []group
-	spread uint64 // a secret odd multiplier, so that stable ids cannot be aimed at one place
 	count  int
 
 	logs       []algo.Log
@@ -120,11 +131,11 @@ func (t *table) write(s *slot, m *algo.Meter) {
 // regroup moves a slot to the class of a charge, and reports whether that changed what a file holds of it.
 // A key stays known once it is, or a stranger who shares it could expose it to eviction.
 func (t *table) regroup(s *slot, c *core.Charge, granted int64) bool {
-	old, next := t.groupOf(s).class, classOf(c)
-	next.known, next.granted = next.known || old.known, granted
-	if next == old {
+	if t.groupOf(s).keeps(c, granted) {
 		return false
 	}
+	old, next := t.groupOf(s).class, classOf(c)
+	next.known, next.granted = next.known || old.known, granted
 	t.leave(s.group &^ unsaved)
 	s.group = t.join(&next) | s.group&unsaved
 	return next.Shape != old.Shape || next.known != old.known || next.granted != old.granted
