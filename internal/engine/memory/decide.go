@@ -13,13 +13,13 @@ func (s *Store) Decide(c core.Charge, maxDelay time.Duration, result *core.Resul
 	def := core.DefOf(c.Limit)
 	key := s.idOf(def, c.Key)
 	t := &s.shards[s.shardOf(key)]
-	flooded := t.flood.Load() != nil // This also fetches the table while the clock is read.
+	flooded := t.flood.isPublished() // This also fetches the table while the clock is read.
 	now := s.now()
-	if flooded && t.refuseFlood(key, now, c, maxDelay, result) {
+	if flooded && t.flood.refuses(key, now, c, maxDelay, result) {
 		return core.Receipt{At: now, ID: refusedCall}, key.lo
 	}
 
-	t.mu.Lock()
+	t.mu.Lock() // Unlike t.Lock, this leaves another key's flood published.
 	i := t.find(key)
 	if i < 0 || !t.groupOf(&t.slots[i]).suits(&def.Shape, c.Terms) {
 		t.Unlock()
@@ -30,17 +30,17 @@ func (s *Store) Decide(c core.Charge, maxDelay time.Duration, result *core.Resul
 	next, remaining, delay := slot.state.Admit(&def.Shape, now, c.Cost(), maxDelay)
 	switch {
 	case remaining == algo.Undecided:
-		t.endFloodOf(key)
+		t.flood.withdrawKey(key)
 		t.meterAndUnlock(slot, now, c, maxDelay, result)
 		return receipt, key.lo
 	case remaining < 0:
 		state := slot.state
-		t.noteRefusal(slot)
+		t.flood.noteRefusal(slot, c)
 		t.Unlock()
 		refuse(state, now, c, maxDelay, result)
 		return receipt, key.lo
 	}
-	t.endFloodOf(key)
+	t.flood.withdrawKey(key)
 	slot.state = next
 	if t.changes.tracked && def.Saved {
 		t.noteCharge(slot, def)

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/flyball/flyball/internal/engine/algo"
@@ -15,59 +16,69 @@ const (
 	refusedCall = 2
 )
 
-// A flood is a copy of the state of a key that is refused again and again. It never changes, so any number of cores
-// can refuse from it without taking the table's lock. It is withdrawn before the key's own state changes.
+// A flood is a copy of the state of a key that is refused again and again, from which any number of cores can refuse
+// without the table's lock. Only the lock's holder writes it, and withdraws it before the key's own state changes.
 type flood struct {
-	key   id
-	state algo.State
-	class class
+	version atomic.Uint64 // It is odd while the copy is published. A reader that sees it change has read nothing.
+
+	lo       atomic.Uint64
+	hi       atomic.Uint32
+	known    atomic.Bool
+	def      atomic.Pointer[core.Def]
+	at, a, b atomic.Int64
+
+	lastRefused, refusalsInARow uint32
 }
 
-// A streak counts the refusals of one key that no other key's has interrupted.
-type streak struct {
-	key      uint32
-	refusals uint32
-}
+func (f *flood) isPublished() bool { return f.version.Load()&1 == 1 }
 
-// Lock takes the table for work that may change any of its keys.
-func (t *table) Lock() {
-	t.mu.Lock()
-	if t.flood.Load() != nil {
-		t.flood.Store(nil)
+func (f *flood) withdraw() {
+	if f.isPublished() {
+		f.version.Add(1)
 	}
 }
 
-// Unlock gives the table back.
-func (t *table) Unlock() { t.mu.Unlock() }
-
-// endFloodOf must precede a change to key's state by a caller that has taken only t.mu.
-func (t *table) endFloodOf(key id) {
-	if f := t.flood.Load(); f != nil && f.key == key {
-		t.flood.Store(nil)
+func (f *flood) withdrawKey(key id) {
+	if f.isPublished() && f.lo.Load() == key.lo {
+		f.version.Add(1)
 	}
 }
 
-func (t *table) noteRefusal(s *slot) {
-	if t.streak.key != s.hi {
-		t.streak = streak{key: s.hi}
+// noteRefusal is told of a slot that suits the charge, and has refused it.
+func (f *flood) noteRefusal(s *slot, c core.Charge) {
+	if f.lastRefused != s.hi {
+		f.lastRefused, f.refusalsInARow = s.hi, 0
 	}
-	t.streak.refusals++
-	if t.streak.refusals == floodRefusals {
-		t.streak.refusals = 0
-		t.flood.Store(&flood{s.id(), s.state, t.groupOf(s).class})
+	f.refusalsInARow++
+	if f.refusalsInARow < floodRefusals {
+		return
 	}
+	f.refusalsInARow = 0
+	f.withdraw()
+	f.lo.Store(s.lo)
+	f.hi.Store(s.hi)
+	f.known.Store(c.IsKnown())
+	f.def.Store(core.DefOf(c.Limit))
+	f.at.Store(s.state.At)
+	f.a.Store(s.state.A)
+	f.b.Store(s.state.B)
+	f.version.Add(1)
 }
 
-// refuseFlood reports whether the published state refuses the charge, and only then writes the result.
-func (t *table) refuseFlood(key id, now int64, c core.Charge, maxDelay time.Duration, result *core.Result) bool {
-	f, shape := t.flood.Load(), &core.DefOf(c.Limit).Shape
-	if f == nil || f.key != key || !f.class.suits(shape, c.Terms) {
+// refuses reports whether the published state refuses the charge, and only then writes the result.
+func (f *flood) refuses(key id, now int64, c core.Charge, maxDelay time.Duration, result *core.Result) bool {
+	version, def := f.version.Load(), core.DefOf(c.Limit)
+	if f.lo.Load() != key.lo || f.hi.Load() != key.hi || f.def.Load() != def || f.known.Load() != c.IsKnown() {
 		return false
 	}
-	_, remaining, _ := f.state.Admit(shape, now, c.Cost(), maxDelay)
+	state := algo.State{At: f.at.Load(), A: f.a.Load(), B: f.b.Load()}
+	if version&1 == 0 || f.version.Load() != version {
+		return false
+	}
+	_, remaining, _ := state.Admit(&def.Shape, now, c.Cost(), maxDelay)
 	if remaining >= 0 || remaining == algo.Undecided {
 		return false
 	}
-	refuse(f.state, now, c, maxDelay, result)
+	refuse(state, now, c, maxDelay, result)
 	return true
 }

@@ -15,7 +15,7 @@ func (r *rig) decide(c core.Charge) (result core.Result) {
 	return result
 }
 
-func (r *rig) isFlooded() bool { return r.shards[0].flood.Load() != nil }
+func (r *rig) isFlooded() bool { return r.shards[0].flood.isPublished() }
 
 // The reference store never takes the short path, so it publishes no state.
 func TestAPublishedStateAnswersAsTheTableWould(t *testing.T) {

@@ -3,7 +3,6 @@ package memory
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/flyball/flyball/internal/engine/algo"
 	"github.com/flyball/flyball/internal/engine/core"
@@ -64,10 +63,9 @@ func (t *table) groupOf(s *slot) *group { return &t.groups[s.group&^unsaved] }
 type table struct {
 	mu     sync.Mutex
 	calls  uint64 // It numbers the receipts.
-	flood  atomic.Pointer[flood]
-	streak streak
 	slots  []slot
 	spread uint64 // It is a secret odd multiplier, so that stable ids cannot be aimed at one place.
+	flood  flood  // Its version is in the lock's cache line.
 	groups []group
 	count  int
 
@@ -84,7 +82,18 @@ type table struct {
 
 	// A search of every slot found no stranger to evict, and is not repeated until then.
 	noVictimTill, noVictimForKnownTill int64
+
+	_ [16]byte // A table fills whole cache lines.
 }
+
+// Lock takes the table for work that may change any of its keys.
+func (t *table) Lock() {
+	t.mu.Lock()
+	t.flood.withdraw()
+}
+
+// Unlock gives the table back.
+func (t *table) Unlock() { t.mu.Unlock() }
 
 const (
 	shardBits  = 10

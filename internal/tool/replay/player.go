@@ -31,6 +31,7 @@ type player struct {
 	now       int64
 	engine    *rules.Engine
 	responses responses
+	counter   *counter
 	sampled   int
 
 	request rules.Request
@@ -72,6 +73,8 @@ func resolve(addresses clientaddr.Resolver, v []string, header http.Header) (net
 func (p *player) playAll(ctx context.Context, part *accesslog.Part, progress *progress) error {
 	const step = 1 << 15
 	played := 0
+	p.counter = startCounter()
+	defer p.counter.finish()
 	for e := range part.All() {
 		p.sampleBefore(e.At)
 		if err := p.playOne(ctx, e); err != nil {
@@ -105,7 +108,8 @@ func (p *player) playOne(ctx context.Context, e *accesslog.Entry) error {
 	found.timeline.Requests[step]++
 	for i := range ticket.Met {
 		if met := &ticket.Met[i]; met.Role != rules.Ban {
-			found.tallies[met.Rule][met.Role].add(ticket, i, e.At, step, p.responses.finalCost(ticket, i, e.Values))
+			cost := p.responses.finalCost(ticket, i, e.Values)
+			p.counter.add(found.tallies[met.Rule][met.Role], ticket, i, e.At, step, cost)
 		}
 	}
 	switch ticket.Verdict {

@@ -122,7 +122,7 @@ func histories(ctx context.Context, log *accesslog.Log, policy *config.File, o *
 			for e := range log.Parts[i].All() {
 				ticket := p.engine.Match(ctx, p.requestOf(ctx, e))
 				if len(ticket.Charges) > 0 {
-					visit(keys.of(ticket.Charges[0].Key), call{e.At, ticket.Charges[0].Cost()})
+					visit(keys.numberOf(hashOf(ticket.Charges[0].Key)), call{e.At, ticket.Charges[0].Cost()})
 				}
 				ticket.End(rules.Ending{})
 			}

@@ -79,8 +79,9 @@ type keyIndex map[uint64]int32
 
 var keySeed = maphash.MakeSeed()
 
-func (x keyIndex) of(key string) int32 {
-	hash := maphash.String(keySeed, key)
+func hashOf(key string) uint64 { return maphash.String(keySeed, key) }
+
+func (x keyIndex) numberOf(hash uint64) int32 {
 	i, known := x[hash]
 	if !known {
 		i = int32(len(x))
@@ -142,9 +143,9 @@ func describe(spec flyball.Spec, currency money.Currency) string {
 	return rateOf(spec, currency)
 }
 
-// add counts charge i of a request, in that step of the timeline.
-func (t *tally) add(o *rules.Ticket, i int, at int64, step int, cost int64) {
-	s := spending{at: at, cost: cost, client: t.keys.of(o.Charges[i].Key), asked: true}
+func (t *tally) add(o *outcome) {
+	at, step, cost := o.at, o.step, o.cost
+	s := spending{at: at, cost: cost, client: t.keys.numberOf(o.key), asked: true}
 	if int(s.client) == len(t.clients) {
 		t.clients = append(t.clients, clientTally{})
 	}
@@ -153,22 +154,22 @@ func (t *tally) add(o *rules.Ticket, i int, at int64, step int, cost int64) {
 	t.Requests, t.Cost = t.Requests+1, sum(t.Cost, cost)
 	t.CostOverTime[step], t.weighted = sum(t.CostOverTime[step], cost), t.weighted || cost > 1
 	t.release(at)
-	if limit := o.Charges[i].Limit; limit != t.latest {
+	if limit := o.limit; limit != t.latest {
 		t.latest, t.tooFine = limit, t.tooFine || tooFine(limit)
 		t.meet(allowanceOf(limit.Spec()))
 	}
 
-	switch status := o.VerdictOf(i); status {
+	switch o.verdict {
 	case observe.Uncharged:
 	case observe.Allowed:
-		wait := o.Results[i].Delay
+		wait := o.delay
 		if s.passed = wait == 0; wait > 0 {
 			t.Delayed, t.waited, t.MaxDelay = t.Delayed+1, t.waited+float64(wait.Microseconds()), max(t.MaxDelay, wait.Seconds())
 			t.queued.add(at+wait.Microseconds(), spending{cost: cost, client: s.client, passed: true})
 		}
 	default:
 		if c.refusal == 0 {
-			t.refusals = append(t.refusals, refusalTally{label: o.Label(i), client: s.client, first: at})
+			t.refusals = append(t.refusals, refusalTally{label: o.label, client: s.client, first: at})
 			c.refusal = uint32(len(t.refusals))
 		}
 		refusal := &t.refusals[c.refusal-1]
@@ -176,7 +177,7 @@ func (t *tally) add(o *rules.Ticket, i int, at int64, step int, cost int64) {
 		t.Refused, t.CostRefused = t.Refused+1, sum(t.CostRefused, cost)
 		t.RefusedOverTime[step]++
 		t.CostRefusedOverTime[step] = sum(t.CostRefusedOverTime[step], cost)
-		if status == observe.Banned {
+		if o.verdict == observe.Banned {
 			t.Banned++
 		}
 	}
