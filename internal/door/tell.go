@@ -1,6 +1,7 @@
 package door
 
 import (
+	"iter"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,17 +18,14 @@ const (
 	AttrsHeader = "X-Flyball-Attrs"
 )
 
-// TellUpstream sets the client, its plan and the attributes that the policy forwards in h, in place of any that the caller
-// sent, also with underscores, which CGI takes for hyphens. A byte that a header cannot hold is percent-encoded.
-func TellUpstream(h http.Header, t *rules.Ticket) {
-	for name := range h {
-		if isTold(name) {
-			delete(h, name)
-		}
-	}
-	h[PlanHeader] = []string{headerText(t.Client.Plan)}
+// An Identity is what the upstream is told of a caller. A byte that a header cannot hold is percent-encoded.
+type Identity struct{ Client, Plan, Attrs string }
+
+// IdentityOf returns the ticket's client, its plan and the attributes that the policy forwards.
+func IdentityOf(t *rules.Ticket) Identity {
+	identity := Identity{Plan: headerText(t.Client.Plan)}
 	if t.Client.Known() {
-		h[ClientHeader] = []string{headerText(t.Client.Name)}
+		identity.Client = headerText(t.Client.Name)
 	}
 	var attrs []string
 	for _, name := range t.Engine().File().Clients.ForwardAttrs {
@@ -35,8 +33,31 @@ func TellUpstream(h http.Header, t *rules.Ticket) {
 			attrs = append(attrs, url.QueryEscape(name)+"="+url.QueryEscape(value))
 		}
 	}
-	if attrs != nil {
-		h[AttrsHeader] = []string{strings.Join(attrs, "&")}
+	identity.Attrs = strings.Join(attrs, "&")
+	return identity
+}
+
+// Fields returns the names and values of the headers that tell it.
+func (id Identity) Fields() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, field := range [...][2]string{{PlanHeader, id.Plan}, {ClientHeader, id.Client}, {AttrsHeader, id.Attrs}} {
+			if field[1] != "" && !yield(field[0], field[1]) {
+				return
+			}
+		}
+	}
+}
+
+// TellUpstream sets the ticket's [Identity] in h, in place of any that
+// the caller sent, also with underscores, which CGI takes for hyphens.
+func TellUpstream(h http.Header, t *rules.Ticket) {
+	for name := range h {
+		if isTold(name) {
+			delete(h, name)
+		}
+	}
+	for name, value := range IdentityOf(t).Fields() {
+		h[name] = []string{value}
 	}
 }
 

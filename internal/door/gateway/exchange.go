@@ -1,104 +1,114 @@
 package gateway
 
 import (
-	"cmp"
-	"crypto/tls"
-	"net"
+	"context"
+	"errors"
 	"net/http"
-	"net/http/httptrace"
 	"time"
 
+	"github.com/flyball/flyball/internal/door/gateway/http1"
+	"github.com/flyball/flyball/internal/httpx"
 	"github.com/flyball/flyball/internal/observe"
 )
 
-// unknownWork stands for the time that an upstream usually takes, until it has answered once.
-const unknownWork = 5 * time.Second
-
-// An exchange carries one request, and knows afterwards how far it got.
+// An exchange carries one request and its response, and knows afterwards how far they got.
 type exchange struct {
-	proxy      *Proxy
-	transport  http.RoundTripper
-	holdsSlots bool
-	report     *observe.Upstream
+	proxy  *Proxy
+	w      *httpx.Writer
+	in     *http.Request
+	caller Caller
+	isGRPC bool
 
-	connected     bool
+	out  http1.Request
+	room [12]http1.Field // Most headers fit in it.
+
+	reached       bool // The upstream may have got the request.
 	sent          time.Time
-	conn          *upstreamConn
-	vigil         *vigil
 	awaitUpstream func()
+	seemsWhole    bool // A response of unknown length has come all at once.
 }
 
-// RoundTrip adds to the trace that ReverseProxy gives each request, which is cheaper than a second one.
-func (x *exchange) RoundTrip(r *http.Request) (*http.Response, error) {
-	trace := httptrace.ContextClientTrace(r.Context())
-	trace.GetConn = func(string) { x.connected, x.awaitUpstream = false, nil }
-	trace.GotConn = x.gotConn
-	start := time.Now()
-	response, err := x.transport.RoundTrip(r)
-	x.note(response, time.Since(start))
-	if err == nil && x.holdsSlots {
-		x.answered()
+// Forward sends r to the upstream. It relays the response, or else writes nothing and returns why. If either
+// side breaks off in mid-response, it panics with http.ErrAbortHandler, so that nobody takes a part for the whole.
+func (p *Proxy) Forward(w *httpx.Writer, r *http.Request, caller Caller) *Failure {
+	x := &exchange{proxy: p, w: w, in: r, caller: caller, isGRPC: httpx.IsGRPCCall(r)}
+	ctx := r.Context()
+	if x.isGRPC {
+		var stop func()
+		ctx, stop = p.unpace(r, w.RequestBody())
+		defer stop()
+	}
+	x.rewrite()
+	response, err := x.fetch(ctx)
+	response, err = caller.headers.screen(response, err, caller.callsLLM)
+	if err != nil {
+		return x.failure(ctx, err)
+	}
+	defer response.Body.Close()
+	caller.Permit.Finish(r.Context(), response.StatusCode, response.Header)
+	if x.isGRPC {
+		p.grpcSupport.learn(response)
+	}
+	p.publishLocations(response.Header, r, caller)
+	if response.StatusCode != http.StatusSwitchingProtocols {
+		x.relay(response)
+		return nil
+	}
+	if err := x.tunnel(response); err != nil {
+		return x.failure(ctx, err)
+	}
+	return nil
+}
+
+// send makes one attempt, and reports the upstream's own status, whatever the client is then sent.
+func (x *exchange) send(ctx context.Context) (*http.Response, error) {
+	x.reached, x.sent = false, time.Now()
+	start := x.sent
+	response, err := x.sendByProtocol(ctx)
+	if report := x.caller.report; report != nil {
+		*report = observe.Upstream{Name: x.proxy.name, Latency: time.Since(start)}
+		if err == nil {
+			report.Status = response.StatusCode
+		}
+	}
+	if err == nil && x.caller.HoldsSlots {
+		x.proxy.noteWork(time.Since(x.sent))
 	}
 	return response, err
 }
 
-// note reports the upstream's own status, whatever the client is then sent. response is nil if none came.
-func (x *exchange) note(response *http.Response, latency time.Duration) {
-	if x.report == nil {
-		return
+// sendByProtocol follows an https upstream's latest choice between HTTP/1.1 and HTTP/2.
+func (x *exchange) sendByProtocol(ctx context.Context) (*http.Response, error) {
+	p := x.proxy
+	if x.isGRPC {
+		return x.sendOver(ctx, p.grpc)
 	}
-	*x.report = observe.Upstream{Name: x.proxy.name, Latency: latency}
-	if response != nil {
-		x.report.Status = response.StatusCode
+	if !p.speaksHTTP2.Load() || isWebSocket(x.in.Header) {
+		response, err := x.sendOverHTTP1(ctx)
+		if !errors.Is(err, http1.ErrHTTP2) {
+			return response, err
+		}
+		p.speaksHTTP2.Store(true)
 	}
+	response, err := x.sendOver(ctx, p.http2)
+	if err == nil && response.ProtoMajor == 1 && response.TLS != nil {
+		p.speaksHTTP2.Store(false)
+	}
+	return response, err
 }
 
-func (x *exchange) gotConn(info httptrace.GotConnInfo) {
-	x.connected = true
-	if !x.holdsSlots {
-		return
+func (x *exchange) sendOverHTTP1(ctx context.Context) (*http.Response, error) {
+	response, err := x.proxy.http1.Do(ctx, &x.out)
+	if err == nil {
+		body, hasBody := response.Body.(*http1.Body)
+		x.reached, x.seemsWhole = true, hasBody && response.ContentLength < 0 && body.SeemsWhole()
+		return response, nil
 	}
-	x.sent = time.Now()
-	x.conn = x.http1Conn(info.Conn)
-	if x.conn == nil { // HTTP/2 does not show when a cancelled request's work ends.
-		x.awaitUpstream = x.awaitUsualWork
-		return
+	if unanswered, ok := errors.AsType[*http1.UnansweredError](err); ok {
+		x.reached = true
+		if letGo := unanswered.LetGo; letGo != nil {
+			x.awaitUpstream = func() { <-letGo }
+		}
 	}
-	x.vigil = &vigil{patience: x.proxy.timeout, ended: make(chan struct{})}
-	x.conn.vigil.Store(x.vigil)
-	x.awaitUpstream = x.awaitVigil
-}
-
-// http1Conn returns the socket under conn, or nil if that carries HTTP/2.
-func (x *exchange) http1Conn(conn net.Conn) *upstreamConn {
-	if transport, ok := x.transport.(*http.Transport); ok && !transport.Protocols.HTTP1() {
-		return nil
-	}
-	if secure, ok := conn.(*tls.Conn); ok && secure.ConnectionState().NegotiatedProtocol != "h2" {
-		conn = secure.NetConn()
-	}
-	socket, _ := conn.(*upstreamConn)
-	return socket
-}
-
-func (x *exchange) answered() {
-	x.awaitUpstream = nil
-	if x.conn != nil {
-		x.conn.vigil.CompareAndSwap(x.vigil, nil) // The connection may already carry the next request.
-	}
-	took := int64(time.Since(x.sent))
-	usual := cmp.Or(x.proxy.usualWork.Load(), took)
-	x.proxy.usualWork.Store(usual + (took-usual)/8)
-}
-
-func (x *exchange) awaitVigil() {
-	select {
-	case <-x.vigil.ended:
-	case <-time.After(x.vigil.patience):
-	}
-}
-
-func (x *exchange) awaitUsualWork() {
-	usual := cmp.Or(time.Duration(x.proxy.usualWork.Load()), unknownWork)
-	time.Sleep(min(usual-time.Since(x.sent), x.proxy.timeout))
+	return nil, err
 }

@@ -1,13 +1,12 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,31 +15,33 @@ import (
 )
 
 // forwarderTo returns a function that forwards a request which holds slots.
-func forwarderTo(t *testing.T, upstreamURL string, security *tls.Config) func(ctx context.Context, method, path string) *Failure {
-	target, _ := url.Parse(upstreamURL)
-	proxy := NewProxy(Upstream{URL: target, TLS: security, Timeout: time.Hour}, slog.New(slog.DiscardHandler))
+func (g *rig) forwarderTo(t *testing.T, upstreamURL string) func(ctx context.Context, path string, bodySize int) *Failure {
+	g.upstream.URL, _ = url.Parse(upstreamURL)
+	g.upstream.Timeout = time.Hour
+	proxy := NewProxy(g.upstream, slog.New(slog.DiscardHandler))
 	t.Cleanup(proxy.Close)
-	return func(ctx context.Context, method, path string) *Failure {
-		caller := Caller{HoldsSlots: true, Identify: func(http.Header) {}}
-		return proxy.Forward(httpx.NewWriter(httptest.NewRecorder()), httptest.NewRequestWithContext(ctx, method, path, nil), caller)
+	return func(ctx context.Context, path string, bodySize int) *Failure {
+		r := httptest.NewRequestWithContext(ctx, http.MethodPost, path, bytes.NewReader(make([]byte, bodySize)))
+		return proxy.Forward(httpx.NewWriter(httptest.NewRecorder()), r, Caller{HoldsSlots: true})
 	}
 }
 
 func TestAHangUpIsWaitedOut(t *testing.T) {
 	for name, c := range map[string]struct {
-		method                string
-		reused, hints, secure bool
+		bodySize      int
+		reused, hints bool
 	}{
-		"a GET on a reused connection":  {method: http.MethodGet, reused: true},
-		"a POST on a reused connection": {method: http.MethodPost, reused: true},
-		"over TLS":                      {method: http.MethodGet, reused: true, secure: true},
-		"an interim response follows":   {method: http.MethodPost, hints: true},
+		"on a reused connection":      {reused: true},
+		"with a small body":           {reused: true, bodySize: 100},
+		"with a large body":           {bodySize: 100_000},
+		"an interim response follows": {hints: true},
 	} {
-		t.Run(name, func(t *testing.T) {
+		test := func(t *testing.T, g *rig) {
 			ctx, hangUp := context.WithCancel(t.Context())
 			working, finish := context.WithCancel(t.Context())
 			defer finish()
-			upstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			forward := g.forwarderTo(t, g.serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+				drain(w, r)
 				if r.URL.Path != "/work" {
 					return
 				}
@@ -51,17 +52,10 @@ func TestAHangUpIsWaitedOut(t *testing.T) {
 				}
 				<-working.Done()
 			}))
-			t.Cleanup(upstream.Close)
-			if c.secure {
-				upstream.StartTLS()
-			} else {
-				upstream.Start()
-			}
-			forward := forwarderTo(t, upstream.URL, upstream.Client().Transport.(*http.Transport).TLSClientConfig)
 			if c.reused {
-				forward(t.Context(), c.method, "/")
+				forward(t.Context(), "/", c.bodySize)
 			}
-			failure := forward(ctx, c.method, "/work")
+			failure := forward(ctx, "/work", c.bodySize)
 			if failure.Unsent || failure.AwaitUpstream == nil {
 				t.Fatalf("the upstream is at work, but the failure is %+v", failure)
 			}
@@ -81,14 +75,28 @@ func TestAHangUpIsWaitedOut(t *testing.T) {
 			case <-time.After(testenv.Patience):
 				t.Fatal("the wait outlasted the upstream's answer")
 			}
-		})
+		}
+		t.Run(name, func(t *testing.T) { over(t, ownPaths, test) })
 	}
 }
 
 func TestAnUpstreamThatBreaksOffHasLetGo(t *testing.T) {
-	upstream := serveUpstream(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
-	failure := forwarderTo(t, strings.Replace(upstream, "http", "h2c", 1), nil)(t.Context(), http.MethodPost, "/")
-	if failure.Status != http.StatusBadGateway || failure.Unsent || failure.AwaitUpstream != nil {
-		t.Errorf("the failure is %+v", failure)
-	}
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		upstream := g.serveUpstream(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+		failure := g.forwarderTo(t, upstream)(t.Context(), "/", 100)
+		if failure.Status != http.StatusBadGateway || failure.Unsent || failure.AwaitUpstream != nil {
+			t.Errorf("the failure is %+v", failure)
+		}
+	})
+}
+
+func TestARequestThatFindsNoConnectionIsUnsent(t *testing.T) {
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		listener, upstream := g.listenUpstream(t)
+		_ = listener.Close()
+		failure := g.forwarderTo(t, upstream)(t.Context(), "/", 100)
+		if failure.Status != http.StatusBadGateway || !failure.Unsent || failure.AwaitUpstream != nil {
+			t.Errorf("the failure is %+v", failure)
+		}
+	})
 }

@@ -33,7 +33,10 @@ func New(engine func() *rules.Engine, maxSockets int, log *slog.Logger) *Gateway
 	return g
 }
 
-var noUpstream = httpx.Refusal{Status: http.StatusNotFound, Code: "not_found", Message: "No upstream serves this route."}
+var (
+	badTarget  = httpx.Refusal{Status: http.StatusBadRequest, Code: "bad_request", Message: "The request's target is not a path."}
+	noUpstream = httpx.Refusal{Status: http.StatusNotFound, Code: "not_found", Message: "No upstream serves this route."}
+)
 
 // Serve takes one request from its arrival to the end of its ticket.
 func (g *Gateway) Serve(w *httpx.Writer, r *http.Request) {
@@ -48,10 +51,13 @@ func (g *Gateway) Serve(w *httpx.Writer, r *http.Request) {
 		door.ServeUsage(engine, w, &request)
 		return
 	}
+
 	ticket := engine.Begin(ctx, &request)
 	ending := rules.Ending{How: observe.CutShort} // This stands if the response is aborted.
+	var permit *shed.Permit
 	defer func() {
 		ending.Status = w.Status()
+		permit.FinishAfter(ctx, ending.Status, ending.AwaitUpstream)
 		ticket.End(ending)
 	}()
 	if !ticket.Admitted() {
@@ -62,55 +68,71 @@ func (g *Gateway) Serve(w *httpx.Writer, r *http.Request) {
 	door.Attend(w, r, ticket)
 
 	upstream := upstreams.choose(r)
-	if upstream == nil {
-		ending.How = observe.Unserved
-		door.AnswerInstead(w, r, ticket, noUpstream)
-		return
+	permit, failure := makeWay(r, ticket, upstream)
+	if failure == nil {
+		caller := callerOf(r, ticket, upstream, permit)
+		failure = upstream.proxyFor(caller).Forward(w, door.Meter(w, r, ticket), caller)
 	}
-	if !ticket.TakeSeat(ctx) {
-		ending.How, ending.Shed = observe.Unserved, true
-		conns.MarkRefused(ctx)
-		door.AnswerInstead(w, r, ticket, httpx.Overloaded(time.Second))
-		return
-	}
-	if upstream.headers.wouldEcho(r) {
-		ending.How = observe.Unserved
-		door.AnswerInstead(w, r, ticket, echoForbidden)
-		return
-	}
-	caller := Caller{Addr: ticket.Addr, Proxies: engine.Addresses(), HoldsSlots: ticket.Decision.HoldsSlots()}
-	caller.report = ticket.Upstream()
-	caller.Identify = func(h http.Header) { door.TellUpstream(h, ticket) }
-	caller.headers, caller.call = upstream.headers.forCaller(ticket.Client.Known()), ticket.Call()
-	caller.callsLLM = ticket.Provider(r) != llm.NoProvider
-	if engine.File().Gateway.Shed && !ticket.Skipped {
-		var client shed.Client
-		client.Key, client.Rank = ticket.ShedClient()
-		caller.Permit = upstream.shedder.Admit(ctx, client)
-		if caller.Permit == nil {
-			ending.How, ending.Shed = observe.Unserved, true
-			door.AnswerInstead(w, r, ticket, shed.Refusal())
-			return
-		}
-		caller.HoldsSlots = true
-		defer func() { caller.Permit.FinishAfter(ctx, w.Status(), ending.AwaitUpstream) }()
-	}
-
-	failure := upstream.proxyFor(caller).Forward(w, door.Meter(w, r, ticket), caller)
+	ending = endingOf(w, failure)
 	switch {
 	case failure == nil && w.Hijacked():
-		ending.How = observe.Unseen
-		return
 	case failure == nil:
 		w.Finish()
-		ending.How = observe.Answered
-		return
-	case failure.Unsent:
-		ending.How = observe.Unserved
-	}
-	ending.AwaitUpstream = failure.AwaitUpstream
-	if failure.Status == 0 {
+	case failure.Status == 0:
 		panic(http.ErrAbortHandler)
+	default:
+		door.AnswerInstead(w, r, ticket, failure.Refusal)
 	}
-	door.AnswerInstead(w, r, ticket, failure.Refusal)
+}
+
+// makeWay gets an admitted request its seat and, with shedding on, its permit. It fails if the request may not go to upstream.
+func makeWay(r *http.Request, ticket *rules.Ticket, upstream *destination) (*shed.Permit, *Failure) {
+	ctx := r.Context()
+	switch {
+	case upstream == nil:
+		return nil, &Failure{Refusal: noUpstream, Unsent: true}
+	case upstream.headers.wouldEcho(r):
+		return nil, &Failure{Refusal: echoForbidden, Unsent: true}
+	}
+	if !ticket.TakeSeat(ctx) {
+		conns.MarkRefused(ctx)
+		return nil, &Failure{Refusal: httpx.Overloaded(time.Second), Unsent: true, Shed: true}
+	}
+	if !ticket.Engine().File().Gateway.Shed || ticket.Skipped {
+		return nil, nil
+	}
+	var client shed.Client
+	client.Key, client.Rank = ticket.ShedClient()
+	permit := upstream.shedder.Admit(ctx, client)
+	if permit == nil {
+		return nil, &Failure{Refusal: shed.Refusal(), Unsent: true, Shed: true}
+	}
+	return permit, nil
+}
+
+func callerOf(r *http.Request, ticket *rules.Ticket, upstream *destination, permit *shed.Permit) Caller {
+	return Caller{
+		Addr:       ticket.Addr,
+		Proxies:    ticket.Engine().Addresses(),
+		Identity:   door.IdentityOf(ticket),
+		headers:    upstream.headers.forCaller(ticket.Client.Known()),
+		callsLLM:   ticket.Provider(r) != llm.NoProvider,
+		report:     ticket.Upstream(),
+		call:       ticket.Call(),
+		HoldsSlots: ticket.Decision.HoldsSlots() || permit != nil,
+		Permit:     permit,
+	}
+}
+
+// endingOf says how a request ended. failure is nil if its response was relayed.
+func endingOf(w *httpx.Writer, failure *Failure) rules.Ending {
+	switch {
+	case failure == nil && w.Hijacked():
+		return rules.Ending{How: observe.Unseen}
+	case failure == nil:
+		return rules.Ending{How: observe.Answered}
+	case failure.Unsent:
+		return rules.Ending{How: observe.Unserved, Shed: failure.Shed}
+	}
+	return rules.Ending{How: observe.CutShort, AwaitUpstream: failure.AwaitUpstream}
 }

@@ -30,10 +30,11 @@ type rig struct {
 	upstream  Upstream
 	caller    Caller
 	tlsConfig *tls.Config
-	noSerial  bool // send everything through http.Transport
+	path      path
 
 	addr     string
 	server   *listen.Server
+	proxy    *Proxy
 	log      syncBuffer
 	inFlight atomic.Int64
 }
@@ -42,10 +43,11 @@ func (g *rig) start(t *testing.T, upstreamURL string) *rig {
 	t.Helper()
 	log := slog.New(slog.NewTextHandler(&g.log, nil))
 	g.upstream.URL, _ = url.Parse(upstreamURL)
-	g.caller.Identify = func(h http.Header) { h.Set("X-Flyball-Plan", "free") }
+	g.caller.Identity.Plan = "free"
 	proxy := NewProxy(g.upstream, log)
-	if g.noSerial {
-		proxy.serial = nil
+	g.proxy = proxy
+	if g.path.netHTTP {
+		proxy.speaksHTTP2.Store(true)
 	}
 	g.server = listen.NewServer(func(w *httpx.Writer, r *http.Request) {
 		g.inFlight.Add(1)
@@ -144,8 +146,8 @@ func overBothProtocols(t *testing.T, test func(*testing.T, *http.Client)) {
 	for name, onlyHTTP2 := range map[string]bool{"HTTP1": false, "h2c": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			client := &http.Client{Transport: newTransport(nil, onlyHTTP2, 0), Timeout: testenv.Patience}
-			defer client.CloseIdleConnections()
+			client := &http.Client{Transport: newTransport(onlyHTTP2), Timeout: testenv.Patience}
+			t.Cleanup(client.CloseIdleConnections)
 			test(t, client)
 		})
 	}
@@ -194,4 +196,12 @@ type zeros struct{}
 func (zeros) Read(p []byte) (int, error) {
 	clear(p)
 	return len(p), nil
+}
+
+// newTransport is for the tests' own clients.
+func newTransport(onlyHTTP2 bool) *http.Transport {
+	transport := &http.Transport{Protocols: new(http.Protocols), DisableCompression: true}
+	transport.Protocols.SetHTTP1(!onlyHTTP2)
+	transport.Protocols.SetUnencryptedHTTP2(onlyHTTP2)
+	return transport
 }

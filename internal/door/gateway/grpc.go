@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flyball/flyball/internal/door/gateway/http1"
 	"github.com/flyball/flyball/internal/httpx"
 )
 
@@ -35,23 +36,23 @@ func (s *grpcSupport) learn(response *http.Response) {
 
 // unpace lets a gRPC call fall silent, as its streams rightly do. Anyone can label a request so. It is therefore
 // cut at the first timeout after all, unless the upstream has shown by then that it speaks gRPC.
-func (p *Proxy) unpace(r *http.Request, body *httpx.PacedBody) (unpaced *http.Request, stop func()) {
+func (p *Proxy) unpace(r *http.Request, body *httpx.PacedBody) (unpaced context.Context, stop func()) {
 	timeout := p.timeout
 	if body != nil {
 		bodyTimeout := body.Unpace()
 		timeout = min(bodyTimeout, cmp.Or(timeout, bodyTimeout))
 	}
 	if p.grpcSupport.shown.Load() || timeout == 0 {
-		return r, func() {}
+		return r.Context(), func() {}
 	}
 	ctx, cancel := context.WithCancelCause(r.Context())
-	host := r.Host
+	host := p.hostFor(r)
 	timer := time.AfterFunc(timeout, func() {
 		if !p.speaksGRPC(host) {
 			cancel(errNotGRPC)
 		}
 	})
-	return r.WithContext(ctx), func() {
+	return ctx, func() {
 		timer.Stop()
 		cancel(nil)
 	}
@@ -65,12 +66,12 @@ func (p *Proxy) speaksGRPC(host string) bool {
 	if support.shown.Load() || time.Since(support.probed) < probeInterval {
 		return support.shown.Load()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), http1.ConnectTimeout)
 	defer cancel()
 	const emptyMessage = "\x00\x00\x00\x00\x00"
 	probe, _ := http.NewRequestWithContext(ctx, http.MethodPost, "/grpc.health.v1.Health/Check", strings.NewReader(emptyMessage))
 	probe.Host, probe.Header = host, http.Header{"Content-Type": {"application/grpc"}, "Te": {"trailers"}}
-	p.setTarget(probe, probe.Clone(ctx))
+	probe.URL = new(p.targetOf(probe, host))
 	response, err := p.grpc.RoundTrip(probe)
 	if err == nil {
 		support.learn(response)

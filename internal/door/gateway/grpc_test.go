@@ -34,7 +34,7 @@ func TestOnlyTheUpstreamMakesAGRPCLabelLiftTheTimeouts(t *testing.T) {
 			}
 			r, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+g.addr+"/a.B/C", body)
 			r.Header.Set("Content-Type", "application/grpc")
-			response, err := (&http.Client{Transport: newTransport(nil, true, 0), Timeout: testenv.Patience}).Do(r)
+			response, err := (&http.Client{Transport: newTransport(true), Timeout: testenv.Patience}).Do(r)
 			if err != nil || response.StatusCode != http.StatusOK || response.Header.Get("Grpc-Status") != want {
 				t.Errorf("got %v, %v", response, err)
 			}

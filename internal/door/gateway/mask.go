@@ -6,8 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httptrace"
-	"net/textproto"
 	"net/url"
 	"slices"
 	"strings"
@@ -91,42 +89,37 @@ func (s secrets) unfinished(text []byte) (longest int) {
 	return longest
 }
 
-// A maskingTransport keeps secrets out of all that an upstream sends back.
-type maskingTransport struct {
-	next     http.RoundTripper
-	secrets  secrets
-	toVendor bool // A 401 is then about our key, and quotes a part of it.
-}
-
 var (
 	errCompressed  = errors.New("the response is compressed although Accept-Encoding forbade it, so it cannot be checked for the credential")
 	errKeyRejected = errors.New("it answered 401 to the credential in set_headers")
 )
 
-func (t maskingTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	trace := httptrace.ContextClientTrace(r.Context())
-	relay := trace.Got1xxResponse
-	trace.Got1xxResponse = func(status int, header textproto.MIMEHeader) error {
-		t.secrets.maskHeader(http.Header(header))
-		return relay(status, header)
-	}
-	response, err := t.next.RoundTrip(r)
-	if err != nil {
-		return nil, t.secrets.maskError(err)
-	}
-	if t.toVendor && response.StatusCode == http.StatusUnauthorized {
+// screen keeps the credentials that s sets out of all that an upstream sends back, and out of the error if it sends nothing.
+// A 401 from a vendor is about our key, and quotes a part of it.
+func (s *headerSetter) screen(response *http.Response, err error, byVendor bool) (*http.Response, error) {
+	switch {
+	case !s.lends():
+		return response, err
+	case err != nil:
+		return nil, s.secrets.maskError(err)
+	case byVendor && response.StatusCode == http.StatusUnauthorized:
 		response.Body.Close()
 		return nil, errKeyRejected
-	}
-	if slices.ContainsFunc(response.Header["Content-Encoding"], isCompression) {
+	case slices.ContainsFunc(response.Header["Content-Encoding"], isCompression):
 		response.Body.Close()
 		return nil, errCompressed
 	}
-	t.secrets.maskHeader(response.Header)
+	s.mask(response.Header)
 	if response.StatusCode != http.StatusSwitchingProtocols {
-		response.Body = &maskedBody{ReadCloser: response.Body, secrets: t.secrets, response: response}
+		response.Body = &maskedBody{ReadCloser: response.Body, secrets: s.secrets, response: response}
 	}
 	return response, nil
+}
+
+func (s *headerSetter) mask(h http.Header) {
+	if s.lends() {
+		s.secrets.maskHeader(h)
+	}
 }
 
 func isCompression(coding string) bool { return coding != "" && !strings.EqualFold(coding, "identity") }

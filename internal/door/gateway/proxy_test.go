@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -18,17 +19,17 @@ import (
 )
 
 func TestResponseIsUnchanged(t *testing.T) {
-	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header()["Content-Type"] = nil
-		w.Header()["Set-Cookie"] = []string{"a=1", "b=2"}
-		w.WriteHeader(http.StatusEarlyHints)
-		w.Header().Set("Trailer", "Announced")
-		w.WriteHeader(http.StatusTeapot)
-		_, _ = io.WriteString(w, "<html>")
-		w.Header().Set("Announced", "1")
-		w.Header().Set(http.TrailerPrefix+"Late", "2")
-	}))
-	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+	overEverything(t, func(t *testing.T, g *rig, client *http.Client) {
+		g.serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header()["Content-Type"] = nil
+			w.Header()["Set-Cookie"] = []string{"a=1", "b=2"}
+			w.WriteHeader(http.StatusEarlyHints)
+			w.Header().Set("Trailer", "Announced")
+			w.WriteHeader(http.StatusTeapot)
+			_, _ = io.WriteString(w, "<html>")
+			w.Header().Set("Announced", "1")
+			w.Header().Set(http.TrailerPrefix+"Late", "2")
+		})
 		response := g.do(t, client, http.MethodGet, nil)
 		got := fmt.Sprint(response.StatusCode, readAll(t, response.Body), response.Header["Content-Type"], response.Header["Set-Cookie"], response.Trailer)
 		if want := "418<html>[] [a=1 b=2] map[Announced:[1] Late:[2]]"; got != want {
@@ -39,17 +40,17 @@ func TestResponseIsUnchanged(t *testing.T) {
 
 // Each line is sent only once the one before has come back, so any buffering would hang.
 func TestBodiesStreamBothWaysAtOnce(t *testing.T) {
-	upstream := serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).EnableFullDuplex()
-		for lines := bufio.NewScanner(r.Body); lines.Scan(); w.(http.Flusher).Flush() {
-			_, _ = fmt.Fprintln(w, lines.Text())
-		}
-	})
-	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+	overEverything(t, func(t *testing.T, g *rig, client *http.Client) {
+		g.serve(t, func(w http.ResponseWriter, r *http.Request) {
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			for lines := bufio.NewScanner(r.Body); lines.Scan(); w.(http.Flusher).Flush() {
+				_, _ = fmt.Fprintln(w, lines.Text())
+			}
+		})
 		body, send := io.Pipe()
 		defer send.Close()
 		go fmt.Fprintln(send, 0)
-		echoes := bufio.NewScanner(new(rig).start(t, upstream).do(t, client, http.MethodPost, body).Body)
+		echoes := bufio.NewScanner(g.do(t, client, http.MethodPost, body).Body)
 		for i := range 20 {
 			if !echoes.Scan() || echoes.Text() != fmt.Sprint(i) {
 				t.Fatalf("line %d came back as %q, %v", i, echoes.Text(), echoes.Err())
@@ -80,12 +81,12 @@ func TestABodyStaysEndedOnceTheResponseStarts(t *testing.T) {
 }
 
 func TestLargeBodies(t *testing.T) {
-	const size = 32 << 20
-	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
-		n, _ := io.Copy(io.Discard, r.Body)
-		_, _ = io.CopyN(w, zeros{}, n)
-	}))
-	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+	overEverything(t, func(t *testing.T, g *rig, client *http.Client) {
+		const size = 16 << 20
+		g.serve(t, func(w http.ResponseWriter, r *http.Request) {
+			n, _ := io.Copy(io.Discard, r.Body)
+			_, _ = io.CopyN(w, zeros{}, n)
+		})
 		response := g.do(t, client, http.MethodPut, io.LimitReader(zeros{}, size))
 		if n, err := io.Copy(io.Discard, response.Body); n != size || err != nil || response.Close {
 			t.Errorf("got %d bytes, error %v, connection closed %v", n, err, response.Close)
@@ -94,28 +95,30 @@ func TestLargeBodies(t *testing.T) {
 }
 
 func TestExpectContinue(t *testing.T) {
-	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) }))
-	conn := g.dial(t, "PUT / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n")
-	if status := conn.header().StatusCode; status != http.StatusContinue {
-		t.Fatalf("got %d", status)
-	}
-	conn.send("hello")
-	response, body := conn.response()
-	for response.StatusCode == http.StatusContinue {
-		response, body = conn.response()
-	}
-	if body != "hello" {
-		t.Errorf("got %d %q", response.StatusCode, body)
-	}
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		g.serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
+		conn := g.dial(t, "PUT / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n")
+		if status := conn.header().StatusCode; status != http.StatusContinue {
+			t.Fatalf("got %d", status)
+		}
+		conn.send("hello")
+		response, body := conn.response()
+		for response.StatusCode == http.StatusContinue {
+			response, body = conn.response()
+		}
+		if body != "hello" {
+			t.Errorf("got %d %q", response.StatusCode, body)
+		}
+	})
 }
 
 func TestABrokenResponseIsNotPassedOffAsWhole(t *testing.T) {
-	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, "part")
-		w.(http.Flusher).Flush()
-		panic(http.ErrAbortHandler)
-	}))
-	overBothProtocols(t, func(t *testing.T, client *http.Client) {
+	overEverything(t, func(t *testing.T, g *rig, client *http.Client) {
+		g.serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "part")
+			w.(http.Flusher).Flush()
+			panic(http.ErrAbortHandler)
+		})
 		if response, err := client.Get("http://" + g.addr); err == nil {
 			defer response.Body.Close()
 			if body, err := io.ReadAll(response.Body); err == nil {
@@ -126,20 +129,22 @@ func TestABrokenResponseIsNotPassedOffAsWhole(t *testing.T) {
 }
 
 func TestAHangUpReachesTheUpstream(t *testing.T) {
-	arrived, cancelled := make(chan bool), make(chan bool)
-	g := new(rig).start(t, serveUpstream(t, func(_ http.ResponseWriter, r *http.Request) {
-		close(arrived)
-		<-r.Context().Done()
-		close(cancelled)
-	}))
-	conn := g.dial(t, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
-	await(t, "the request", arrived)
-	conn.Close()
-	await(t, "the cancellation", cancelled)
-	testenv.Eventually(t, "the handler to return", func() bool { return g.inFlight.Load() == 0 })
-	if log := g.log.String(); log != "" {
-		t.Errorf("a hang-up was logged: %s", log)
-	}
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		arrived, cancelled := make(chan bool), make(chan bool)
+		g.serve(t, func(_ http.ResponseWriter, r *http.Request) {
+			close(arrived)
+			<-r.Context().Done()
+			close(cancelled)
+		})
+		conn := g.dial(t, "GET / HTTP/1.1\r\nHost: a\r\n\r\n")
+		await(t, "the request", arrived)
+		conn.Close()
+		await(t, "the cancellation", cancelled)
+		testenv.Eventually(t, "the handler to return", func() bool { return g.inFlight.Load() == 0 })
+		if log := g.log.String(); log != "" {
+			t.Errorf("a hang-up was logged: %s", log)
+		}
+	})
 }
 
 func TestAFloodOfFailuresIsLoggedSparselyAndWithoutSecrets(t *testing.T) {
@@ -177,5 +182,31 @@ func TestTLSOnBothSides(t *testing.T) {
 		if got := readAll(t, response.Body); response.ProtoMajor != 2 || !strings.Contains(got, want) {
 			t.Errorf("got %s %q, want %q", response.Proto, got, want)
 		}
+	}
+}
+
+func TestOnlyEndToEndFieldsComeBack(t *testing.T) {
+	const hops = "Connection: x-hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\nProxy-Authenticate: Basic\r\nUpgrade: h2c\r\n"
+	over(t, http1Paths, func(t *testing.T, g *rig) {
+		g.serveRaw(t, func(conn net.Conn) {
+			write(conn, "HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n"+hops+"\r\nHTTP/1.1 204 No Content\r\nDate: now\r\n"+hops+"\r\n")
+		})
+		conn := g.dial(t, "GET /odd HTTP/1.1\r\nHost: a\r\n\r\n")
+		if got := fmt.Sprint(conn.header().Header, conn.header().Header); got != "map[Link:[</a>]] map[Date:[now]]" {
+			t.Errorf("got %s", got)
+		}
+		if status := g.dial(t, "GET /odd HTTP/1.0\r\n\r\n").header().StatusCode; status != http.StatusNoContent {
+			t.Errorf("HTTP/1.0 got %d", status)
+		}
+	})
+}
+
+func TestAnInterimResponseLeavesOurOwnHeadersAlone(t *testing.T) {
+	w := httptest.NewRecorder()
+	w.Header().Set("Access-Control-Expose-Headers", "Retry-After")
+	x := &exchange{w: httpx.NewWriter(w), in: httptest.NewRequest(http.MethodGet, "/", nil)}
+	x.Interim(http.StatusEarlyHints, http.Header{"Link": {"</a>"}})
+	if got := fmt.Sprint(w.Header()); got != "map[Access-Control-Expose-Headers:[Retry-After]]" {
+		t.Errorf("got %s", got)
 	}
 }

@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flyball/flyball/internal/door/gateway/http1"
 	"github.com/flyball/flyball/internal/testenv"
 )
 
@@ -23,25 +26,21 @@ const (
 	chunked    = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 )
 
-// overBothTransports holds the serialTransport to what http.Transport does. test starts the rig.
-func overBothTransports(t *testing.T, name string, test func(*testing.T, *rig)) {
-	t.Run(name+"/serial", func(t *testing.T) { test(t, new(rig)) })
-	t.Run(name+"/net_http", func(t *testing.T) { test(t, &rig{noSerial: true}) })
+// overHTTP1 holds our own client to what http.Transport does.
+func overHTTP1(t *testing.T, name string, test func(*testing.T, *rig)) {
+	t.Run(name, func(t *testing.T) { over(t, http1Paths, test) })
 }
 
 // A rawUpstream answers a request for /odd as it is told, and all others with okResponse.
 type rawUpstream struct {
-	url                 string
 	opened, closed, odd atomic.Int64
 }
 
-func serveRaw(t *testing.T, reply func(*net.TCPConn)) *rawUpstream {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { listener.Close() })
-	u := &rawUpstream{url: "http://" + listener.Addr().String()}
+// serveRaw starts the rig in front of a rawUpstream.
+func (g *rig) serveRaw(t *testing.T, reply func(net.Conn)) *rawUpstream {
+	listener, url := g.listenUpstream(t)
+	g.start(t, url)
+	u := new(rawUpstream)
 	serve := func(conn net.Conn) {
 		defer u.closed.Add(1)
 		defer conn.Close()
@@ -51,7 +50,7 @@ func serveRaw(t *testing.T, reply func(*net.TCPConn)) *rawUpstream {
 				return
 			case request.URL.Path == "/odd":
 				u.odd.Add(1)
-				reply(conn.(*net.TCPConn))
+				reply(conn)
 			default:
 				write(conn, okResponse)
 			}
@@ -126,24 +125,24 @@ func TestOnlyACleanConnectionIsReused(t *testing.T) {
 		{"two lengths", "GET", "HTTP/1.1 200 OK\r\nContent-Length: 0\r\nContent-Length: 42\r\n\r\n", "502", dropped},
 		{"not HTTP", "GET", "SSH-2.0\r\n", "502", dropped},
 		{"an unasked switch", "GET", "HTTP/1.1 101 Switching Protocols\r\n\r\n", "502", dropped},
-		{"an oversized header", "GET", "HTTP/1.1 204 No Content\r\nA: " + strings.Repeat("a", maxResponseHeaderBytes) + "\r\n\r\n", "502", dropped},
+		{"an oversized header", "GET", "HTTP/1.1 204 No Content\r\nA: " + strings.Repeat("a", http1.MaxHeaderBytes) + "\r\n\r\n", "502", dropped},
 
 		{"whole", "GET", okResponse, "200ok", halfClosed},
 		{"no length", "GET", "HTTP/1.1 200 OK\r\n\r\nok", "200ok", halfClosed},
 		{"half a header", "GET", "HTTP/1.1 200 OK\r\nContent-", "502", halfClosed},
 		{"half a body", "GET", strings.TrimSuffix(okResponse, "k"), "cut", halfClosed},
 	} {
-		overBothTransports(t, c.name, func(t *testing.T, g *rig) {
-			u := serveRaw(t, func(conn *net.TCPConn) {
+		overHTTP1(t, c.name, func(t *testing.T, g *rig) {
+			u := g.serveRaw(t, func(conn net.Conn) {
 				if write(conn, c.reply); c.fate == halfClosed {
-					_ = conn.CloseWrite()
+					_ = conn.(interface{ CloseWrite() error }).CloseWrite()
 				}
 			})
-			g.start(t, u.url).wantOK(t)
+			g.wantOK(t)
 			if got := g.ask(t, c.method, "/odd"); got != c.want || u.odd.Load() != 1 {
 				t.Errorf("sent %d times, and got %q, want %q", u.odd.Load(), got, c.want)
 			}
-			if c.fate != kept && g.noSerial { // it finds out on another goroutine
+			if c.fate != kept && g.path.netHTTP { // it finds out on another goroutine
 				u.waitForClose(t)
 			}
 			if g.wantOK(t); (u.opened.Load() == 1) != (c.fate == kept) {
@@ -153,42 +152,65 @@ func TestOnlyACleanConnectionIsReused(t *testing.T) {
 	}
 }
 
+func reset(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if socket, ok := conn.(*net.TCPConn); ok {
+		_ = socket.SetLinger(0)
+	}
+	conn.Close()
+}
+
 func TestWhatHappensToAnIdleConnectionReachesNoClient(t *testing.T) {
-	for name, misbehave := range map[string]func(*net.TCPConn){
-		"a hang-up":       func(conn *net.TCPConn) { conn.Close() },
-		"a reset":         func(conn *net.TCPConn) { _ = conn.SetLinger(0); conn.Close() },
-		"a late timeout":  func(conn *net.TCPConn) { write(conn, "HTTP/1.1 408 Timeout\r\nContent-Length: 0\r\n\r\n") },
-		"a late response": func(conn *net.TCPConn) { write(conn, leak) },
+	for name, misbehave := range map[string]func(net.Conn){
+		"a hang-up":       func(conn net.Conn) { conn.Close() },
+		"a reset":         reset,
+		"a late timeout":  func(conn net.Conn) { write(conn, "HTTP/1.1 408 Timeout\r\nContent-Length: 0\r\n\r\n") },
+		"a late response": func(conn net.Conn) { write(conn, leak) },
 	} {
-		overBothTransports(t, name, func(t *testing.T, g *rig) {
-			idle := make(chan *net.TCPConn, 1)
-			u := serveRaw(t, func(conn *net.TCPConn) {
+		overHTTP1(t, name, func(t *testing.T, g *rig) {
+			idle := make(chan net.Conn, 1)
+			u := g.serveRaw(t, func(conn net.Conn) {
 				write(conn, okResponse)
 				idle <- conn
 			})
-			g.start(t, u.url).ask(t, "GET", "/odd")
-			if misbehave(<-idle); g.noSerial {
+			g.ask(t, "GET", "/odd")
+			misbehave(<-idle)
+			method := "POST"    // It would not be repeated.
+			if g.path.netHTTP { // It finds out on another goroutine.
+				method = "GET"
 				u.waitForClose(t)
 			}
-			g.wantOK(t)
+			if got := g.ask(t, method, "/"); got != "200ok" {
+				t.Errorf("got %q", got)
+			}
 		})
 	}
 }
 
 func TestOnlyASafeRequestThatCrossesAHangUpIsRepeated(t *testing.T) {
-	for method, want := range map[string]string{"GET": "200ok", "POST": "502"} {
-		overBothTransports(t, method, func(t *testing.T, g *rig) {
+	for _, c := range []struct{ name, method, rest, want string }{
+		{"GET", "GET", "\r\n", "ok"},
+		{"OPTIONS", "OPTIONS", "\r\n", "ok"},
+		{"POST", "POST", "\r\n", "bad_gateway"},
+		{"with a key", "POST", "Idempotency-Key: a\r\n\r\n", "ok"},
+		{"with a key and a body", "POST", "Idempotency-Key: a\r\nContent-Length: 1\r\n\r\na", "bad_gateway"},
+		{"GET with a body", "GET", "Content-Length: 1\r\n\r\na", "bad_gateway"},
+	} {
+		overHTTP1(t, c.name, func(t *testing.T, g *rig) {
 			var hungUp atomic.Bool
-			u := serveRaw(t, func(conn *net.TCPConn) {
+			g.serveRaw(t, func(conn net.Conn) {
 				if hungUp.Swap(true) {
 					write(conn, okResponse)
 				} else {
 					conn.Close()
 				}
 			})
-			g.start(t, u.url).wantOK(t)
-			if got := g.ask(t, method, "/odd"); got != want {
-				t.Errorf("got %q, want %q", got, want)
+			g.wantOK(t)
+			_, got := g.dial(t, c.method+" /odd HTTP/1.1\r\nHost: a\r\n"+c.rest).response()
+			if !strings.Contains(got, c.want) {
+				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
 	}
@@ -196,9 +218,9 @@ func TestOnlyASafeRequestThatCrossesAHangUpIsRepeated(t *testing.T) {
 
 func TestTheRestOfAnAbandonedResponseReachesNoClient(t *testing.T) {
 	for name, begun := range map[string]string{"no header": "", "no body": "HTTP/1.1 200 OK\r\nContent-Length: 42\r\n\r\n"} {
-		overBothTransports(t, name, func(t *testing.T, g *rig) {
-			u := serveRaw(t, func(conn *net.TCPConn) { writeThenLeak(conn, begun) })
-			client := g.start(t, u.url).dial(t, "GET /odd HTTP/1.1\r\nHost: a\r\n\r\n")
+		overHTTP1(t, name, func(t *testing.T, g *rig) {
+			u := g.serveRaw(t, func(conn net.Conn) { writeThenLeak(conn, begun) })
+			client := g.dial(t, "GET /odd HTTP/1.1\r\nHost: a\r\n\r\n")
 			testenv.Eventually(t, "the request", func() bool { return u.odd.Load() == 1 })
 			client.Close()
 			u.waitForClose(t)
@@ -216,11 +238,11 @@ func writeThenLeak(conn net.Conn, begun string) {
 }
 
 func TestATimedOutRequestIsNotRepeatedAndLeavesNothingBehind(t *testing.T) {
-	overBothTransports(t, "GET", func(t *testing.T, g *rig) {
-		t.Parallel()
+	t.Parallel()
+	overHTTP1(t, "GET", func(t *testing.T, g *rig) {
 		g.upstream.Timeout = streamTimeouts.Upstream
-		u := serveRaw(t, func(conn *net.TCPConn) { writeThenLeak(conn, "") })
-		g.start(t, u.url).wantOK(t)
+		u := g.serveRaw(t, func(conn net.Conn) { writeThenLeak(conn, "") })
+		g.wantOK(t)
 		if got := g.ask(t, "GET", "/odd"); got != "504" || u.odd.Load() != 1 {
 			t.Errorf("sent %d times, and got %q", u.odd.Load(), got)
 		}
@@ -229,7 +251,8 @@ func TestATimedOutRequestIsNotRepeatedAndLeavesNothingBehind(t *testing.T) {
 }
 
 func TestEachClientGetsItsOwnResponseAmidHangUps(t *testing.T) {
-	upstream := serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+	echoPath := func(w http.ResponseWriter, r *http.Request) {
+		drain(w, r)
 		for range 3 {
 			write(w, r.URL.Path)
 			if strings.HasSuffix(r.URL.Path, "0") {
@@ -237,9 +260,9 @@ func TestEachClientGetsItsOwnResponseAmidHangUps(t *testing.T) {
 				time.Sleep(time.Millisecond)
 			}
 		}
-	})
-	overBothTransports(t, "GET", func(t *testing.T, g *rig) {
-		g.start(t, upstream)
+	}
+	over(t, http1Paths, func(t *testing.T, g *rig) {
+		g.serve(t, echoPath)
 		var callers sync.WaitGroup
 		for caller := range uint64(16) {
 			callers.Go(func() {
@@ -250,7 +273,7 @@ func TestEachClientGetsItsOwnResponseAmidHangUps(t *testing.T) {
 					if random.IntN(3) == 0 {
 						patience = time.Duration(random.IntN(3000)) * time.Microsecond
 					}
-					got, err := fetch(client, "http://"+g.addr+path, patience)
+					got, err := fetch(client, "http://"+g.addr+path, []int{0, 0, 100, 20_000}[random.IntN(4)], patience)
 					if want := strings.Repeat(path, 3); got != want && (patience == testenv.Patience || err == nil || !strings.HasPrefix(want, got)) {
 						t.Errorf("%s got %q, %v", path, got, err)
 					}
@@ -261,10 +284,10 @@ func TestEachClientGetsItsOwnResponseAmidHangUps(t *testing.T) {
 	})
 }
 
-func fetch(client *http.Client, url string, patience time.Duration) (string, error) {
+func fetch(client *http.Client, url string, bodySize int, patience time.Duration) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, bytes.NewReader(make([]byte, bodySize)))
 	response, err := client.Do(request)
 	if err != nil {
 		return "", err
@@ -272,20 +295,4 @@ func fetch(client *http.Client, url string, patience time.Duration) (string, err
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	return string(body), err
-}
-
-func TestIdleConnectionsAreClosedInTheEnd(t *testing.T) {
-	transport := &serialTransport{addr: strings.TrimPrefix(serveUpstream(t, drain), "http://")}
-	defer transport.idle.close()
-	response, err := (&http.Client{Transport: transport}).Head("http://" + transport.addr)
-	if err != nil {
-		t.Fatal(err)
-	}
-	readAll(t, response.Body)
-	response.Body.Close()
-	for _, want := range []int{1, 0} {
-		if transport.idle.reap(); len(transport.idle.conns) != want {
-			t.Errorf("%d are kept, want %d", len(transport.idle.conns), want)
-		}
-	}
 }

@@ -7,7 +7,11 @@ import (
 	"net/url"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/flyball/flyball/internal/cost/llm"
+	"github.com/flyball/flyball/internal/door"
+	"github.com/flyball/flyball/internal/door/gateway/http1"
 	"github.com/flyball/flyball/internal/door/gateway/shed"
 	"github.com/flyball/flyball/internal/httpx/clientaddr"
 	"github.com/flyball/flyball/internal/observe"
@@ -16,9 +20,9 @@ import (
 
 // A Caller is what a Proxy needs to know about a request.
 type Caller struct {
-	Addr     netip.Addr          // the client's, past any trusted proxies
-	Proxies  clientaddr.Resolver // whose forwarding headers stand
-	Identify func(http.Header)   // adds the client and plan
+	Addr     netip.Addr          // It is the client's, past any trusted proxies.
+	Proxies  clientaddr.Resolver // Their forwarding headers stand.
+	Identity door.Identity
 
 	headers  *headerSetter
 	callsLLM bool
@@ -29,46 +33,83 @@ type Caller struct {
 	Permit     *shed.Permit // It is given back when the response begins, and may be nil.
 }
 
-// setTarget aims out at the upstream, with the very bytes of in's path and query, which net/url would clean and escape.
-func (p *Proxy) setTarget(out, in *http.Request) {
-	if !p.preserveHost || out.Host == "" {
-		out.Host = p.host
+// isForwardable reports false for a request such as CONNECT, whose target no rule could match.
+// HTTP/2 lets a space through, at which an HTTP/1 upstream would end a path that the rules read whole.
+func isForwardable(r *http.Request) bool {
+	isPath := r.URL.Opaque == "" && (r.URL.Path == "" || r.URL.Path[0] == '/')
+	return isPath && r.Method != http.MethodConnect && !strings.Contains(r.RequestURI, " ")
+}
+
+// rewrite makes the request that the upstream gets, over any protocol.
+func (x *exchange) rewrite() {
+	host := x.proxy.hostFor(x.in)
+	target := x.proxy.targetOf(x.in, host)
+	x.out = http1.Request{Method: x.in.Method, Target: target.RequestURI(), Host: host, Listener: x, Vigil: x.caller.HoldsSlots}
+	x.out.Header = appendHeader(x.room[:0], x.in, &x.caller)
+	x.rewriteBody()
+}
+
+func (p *Proxy) hostFor(in *http.Request) string {
+	if p.preserveHost && in.Host != "" {
+		return in.Host
 	}
+	return p.host
+}
+
+// targetOf returns the upstream's URL with the very bytes of in's path and query, which net/url would clean and escape.
+func (p *Proxy) targetOf(in *http.Request, host string) url.URL {
 	path := p.basePath + cmp.Or(route.PathOf(in.URL), "/")
-	*out.URL = url.URL{Scheme: p.scheme, Host: p.host, Opaque: path, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
-	if strings.HasPrefix(path, "//") { // which Opaque would take for a host
-		out.URL.Opaque, out.URL.RawPath = "", path
-		if out.URL.Path, _ = url.PathUnescape(path); out.URL.EscapedPath() != path {
-			out.URL.Opaque = "//" + out.Host + path
+	target := url.URL{Scheme: p.scheme, Host: p.host, Opaque: path, RawQuery: in.URL.RawQuery, ForceQuery: in.URL.ForceQuery}
+	if strings.HasPrefix(path, "//") { // Opaque would take it for a host.
+		target.Opaque, target.RawPath = "", path
+		target.Path, _ = url.PathUnescape(path)
+		if target.EscapedPath() != path {
+			target.Opaque = "//" + host + path
 		}
 	}
+	return target
 }
 
-func isWebSocket(h http.Header) bool {
-	upgrade := h["Upgrade"]
-	return len(upgrade) == 1 && strings.EqualFold(upgrade[0], "websocket")
-}
+func field(name, value string) http1.Field { return http1.Field{Name: name, Value: value} }
 
-// setForwarded runs once hop-by-hop headers are gone from out, so that "Connection: NAME" cannot remove what it sets.
-func setForwarded(out http.Header, in *http.Request, caller Caller) {
-	// Another upgrade, to h2c above all, would open a tunnel for requests that no rule sees.
-	if out["Upgrade"] != nil && !isWebSocket(out) {
-		delete(out, "Upgrade")
-		delete(out, "Connection")
-	}
+// appendHeader adds our own fields after it has sifted the client's, so that "Connection: NAME" cannot remove them.
+func appendHeader(out []http1.Field, in *http.Request, caller *Caller) []http1.Field {
 	peer := clientaddr.Peer(in.RemoteAddr)
 	viaProxy := caller.Proxies.Trusts(peer)
-	for name := range out {
-		if isForged(name, viaProxy) {
-			delete(out, name)
+	hops := hopByHopIn(in.Header)
+	for name, values := range in.Header {
+		switch {
+		case name == "Te" && httpguts.HeaderValuesContainsToken(values, "trailers"):
+			out = append(out, field(name, "trailers"))
+		case name == "Upgrade" && isWebSocket(in.Header):
+			out = append(out, field("Connection", "Upgrade"), field(name, values[0]))
+		case name == "Forwarded" && viaProxy || !hops.has(name) && !isReplaced(name) && !isForged(name, viaProxy):
+			for _, value := range values {
+				out = append(out, field(name, value))
+			}
 		}
 	}
-	caller.Identify(out)
+	for name, value := range caller.Identity.Fields() {
+		out = append(out, field(name, value))
+	}
+	out = appendForwarded(out, in, peer, viaProxy, caller.Addr)
+	return caller.headers.apply(out)
+}
 
+// isReplaced reports whether a field tells the way that a request came, which we tell anew.
+func isReplaced(name string) bool {
+	switch name {
+	case "Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip":
+		return true
+	}
+	return false
+}
+
+func appendForwarded(out []http1.Field, in *http.Request, peer netip.Addr, viaProxy bool, clientAddr netip.Addr) []http1.Field {
 	chain := peer.String()
 	client, host, proto := chain, in.Host, "http"
-	if caller.Addr != peer && caller.Addr.IsValid() {
-		client = caller.Addr.String()
+	if clientAddr != peer && clientAddr.IsValid() {
+		client = clientAddr.String()
 	}
 	if in.TLS != nil {
 		proto = "https"
@@ -79,17 +120,9 @@ func setForwarded(out http.Header, in *http.Request, caller Caller) {
 		}
 		host = cmp.Or(in.Header.Get("X-Forwarded-Host"), host)
 		proto = cmp.Or(in.Header.Get("X-Forwarded-Proto"), proto)
-		if forwarded := in.Header["Forwarded"]; forwarded != nil {
-			out["Forwarded"] = forwarded
-		}
 	}
-
-	names := [...]string{"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"}
-	values := []string{chain, host, proto, client}
-	for i, name := range names {
-		out[name] = values[i : i+1 : i+1]
-	}
-	caller.headers.apply(out)
+	return append(out,
+		field("X-Forwarded-For", chain), field("X-Forwarded-Host", host), field("X-Forwarded-Proto", proto), field("X-Real-Ip", client))
 }
 
 // isForged reports whether a header, by its canonical name, claims what only we or a trusted proxy can know.

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,20 +17,19 @@ import (
 func echoTarget(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) }
 
 func TestTargetArrivesByteForByte(t *testing.T) {
-	upstream := serveUpstream(t, echoTarget)
-	for _, scheme := range []string{"http", "h2c"} {
-		g := new(rig).start(t, strings.Replace(upstream, "http", scheme, 1))
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		g.serve(t, echoTarget)
 		for _, target := range []string{
 			"/", "/assets/a%2Fb/?q=1;2", "/a//b/../c/./", "//a/b", "//a%2fb", "/%41%2f%2F", `/a|b{c}"d"^[e]`, "/caf\xc3\xa9",
 			"/a?", "/a?x=%zz&&y", "/a?b=2&a=1&b=+", "/a;v=1", "/a#b?c#d", "/a%20b+c", "/a%25b", "/a!b(c)*'", `/a\b`,
 		} {
 			for _, method := range []string{"GET ", "POST "} {
 				if _, got := g.dial(t, method+target+" HTTP/1.1\r\nHost: api.example\r\n\r\n").response(); got != target {
-					t.Errorf("%s: sent %s%q, the upstream got %q", scheme, method, target, got)
+					t.Errorf("sent %s%q, the upstream got %q", method, target, got)
 				}
 			}
 		}
-	}
+	})
 }
 
 func TestTargetForms(t *testing.T) {
@@ -53,7 +53,7 @@ func TestTargetForms(t *testing.T) {
 
 func TestASpaceInAnHTTP2PathIsRefused(t *testing.T) {
 	g := new(rig).start(t, serveUpstream(t, echoTarget))
-	response, err := newTransport(nil, true, 0).RoundTrip(&http.Request{Header: http.Header{}, URL: &url.URL{Scheme: "http", Host: g.addr, Opaque: "/login x"}})
+	response, err := newTransport(true).RoundTrip(&http.Request{Header: http.Header{}, URL: &url.URL{Scheme: "http", Host: g.addr, Opaque: "/login x"}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,40 +69,48 @@ func TestForwardingHeaders(t *testing.T) {
 		"X-Flyball-Client: boss\r\nx_flyball_plan: internal\r\nX.Flyball.Plan: internal\r\n" +
 		"Connection: X-Flyball-Plan, X-Real-IP, X-Hop, Upgrade\r\nX-Hop: 1\r\nUpgrade: h2c\r\n\r\n"
 	loopback := clientaddr.New([]netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}, "")
-	seen := make(chan *http.Request, 1)
-	upstream := serveUpstream(t, func(_ http.ResponseWriter, r *http.Request) { seen <- r })
 	for name, c := range map[string]struct {
 		caller       Caller
 		preserveHost bool
-		host         string
 		want         http.Header
 	}{
-		"a stranger": {Caller{}, true, "api.example", http.Header{
+		"a stranger": {Caller{}, true, http.Header{
 			"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Host": {"api.example"}, "X-Forwarded-Proto": {"http"},
 			"X-Real-Ip": {"127.0.0.1"}, "X-Flyball-Plan": {"free"},
 		}},
-		"a trusted proxy": {Caller{Addr: netip.MustParseAddr("203.0.113.9"), Proxies: loopback}, false, upstream[len("http://"):], http.Header{
+		"a trusted proxy": {Caller{Addr: netip.MustParseAddr("203.0.113.9"), Proxies: loopback}, false, http.Header{
 			"X-Forwarded-For": {"198.51.100.1, 203.0.113.9, 127.0.0.1"}, "X-Forwarded-Host": {"outer.example"},
 			"X-Forwarded-Proto": {"https"}, "X-Forwarded-Port": {"443"}, "Forwarded": {"for=203.0.113.9"},
 			"X-Real-Ip": {"203.0.113.9"}, "X-Flyball-Plan": {"free"},
 		}},
 	} {
-		(&rig{caller: c.caller, upstream: Upstream{PreserveHost: c.preserveHost}}).start(t, upstream).dial(t, request).response()
-		got := await(t, "the request", seen)
 		c.want["Accept"], c.want["X_custom"] = []string{"a", "b"}, []string{"kept"}
-		if got.Host != c.host || !reflect.DeepEqual(got.Header, c.want) {
-			t.Errorf("from %s:\n got %s %v\nwant %s %v", name, got.Host, got.Header, c.host, c.want)
-		}
+		t.Run(name, func(t *testing.T) {
+			over(t, allPaths, func(t *testing.T, g *rig) {
+				seen := make(chan *http.Request, 1)
+				g.caller, g.upstream.PreserveHost = c.caller, c.preserveHost
+				g.serve(t, func(_ http.ResponseWriter, r *http.Request) { seen <- r }).dial(t, request).response()
+				got, host := await(t, "the request", seen), "api.example"
+				if !c.preserveHost {
+					host = cmp.Or(g.upstream.URL.Host, "localhost")
+				}
+				if got.Host != host || !reflect.DeepEqual(got.Header, c.want) {
+					t.Errorf("\n got %s %v\nwant %s %v", got.Host, got.Header, host, c.want)
+				}
+			})
+		})
 	}
 }
 
-func TestRequestTrailersAreNeitherSentNorAnnounced(t *testing.T) {
-	g := new(rig).start(t, serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
-		_, _ = fmt.Fprint(w, readAll(t, r.Body), r.Trailer)
-	}))
-	const request = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nTrailer: X-Flyball-Plan\r\n\r\n" +
-		"4\r\nbody\r\n0\r\nX-Flyball-Plan: internal\r\nX-Api-Key: unannounced\r\n\r\n"
-	if _, got := g.dial(t, request).response(); got != "bodymap[]" {
-		t.Errorf("the upstream got %s", got)
-	}
+func TestOtherRequestTrailersAreNeitherSentNorAnnounced(t *testing.T) {
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		g.serve(t, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = fmt.Fprint(w, readAll(t, r.Body), r.Trailer)
+		})
+		const request = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\nTrailer: X-Flyball-Plan\r\n\r\n" +
+			"4\r\nbody\r\n0\r\nX-Flyball-Plan: internal\r\nX-Api-Key: unannounced\r\n\r\n"
+		if _, got := g.dial(t, request).response(); got != "bodymap[]" {
+			t.Errorf("the upstream got %s", got)
+		}
+	})
 }

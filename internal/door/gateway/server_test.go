@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -51,25 +52,30 @@ func (trickle) Read(p []byte) (int, error) {
 }
 
 func TestATrickledBodyGets408(t *testing.T) {
-	g := (&rig{timeouts: listen.Timeouts{Body: brief}}).start(t, serveUpstream(t, drain))
-	conn := g.dial(t, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n")
-	go io.Copy(conn.Conn, trickle{}) //nolint:errcheck // ends with the connection
-	if status := conn.header().StatusCode; status != http.StatusRequestTimeout {
-		t.Errorf("HTTP/1: got %d", status)
-	}
-	if status := g.do(t, &http.Client{Transport: newTransport(nil, true, 0)}, http.MethodPost, trickle{}).StatusCode; status != http.StatusRequestTimeout {
-		t.Errorf("h2c: got %d", status)
-	}
-	if log := g.log.String(); log != "" {
-		t.Errorf("the upstream was blamed: %s", log)
-	}
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		g.timeouts.Body = brief
+		g.serve(t, drain)
+		conn := g.dial(t, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n")
+		go io.Copy(conn.Conn, trickle{}) //nolint:errcheck // ends with the connection
+		if status := conn.header().StatusCode; status != http.StatusRequestTimeout {
+			t.Errorf("HTTP/1: got %d", status)
+		}
+		if status := g.do(t, &http.Client{Transport: newTransport(true)}, http.MethodPost, trickle{}).StatusCode; status != http.StatusRequestTimeout {
+			t.Errorf("h2c: got %d", status)
+		}
+		if log := g.log.String(); log != "" {
+			t.Errorf("the upstream was blamed: %s", log)
+		}
+	})
 }
 
 func TestAMalformedBodyGets400(t *testing.T) {
-	conn := new(rig).start(t, serveUpstream(t, drain)).dial(t, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nxyz\r\n")
-	if status := conn.header().StatusCode; status != http.StatusBadRequest {
-		t.Errorf("got %d", status)
-	}
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		conn := g.serve(t, drain).dial(t, "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nxyz\r\n")
+		if status := conn.header().StatusCode; status != http.StatusBadRequest {
+			t.Errorf("got %d", status)
+		}
+	})
 }
 
 func TestAClientThatStopsReadingIsDropped(t *testing.T) {
@@ -86,16 +92,24 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 }
 
 func TestAStuckUpstreamGets504(t *testing.T) {
-	upstream := serveUpstream(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
-	g := (&rig{upstream: Upstream{Timeout: brief}}).start(t, upstream)
-	if status := g.dial(t, "GET / HTTP/1.1\r\nHost: a\r\n\r\n").header().StatusCode; status != http.StatusGatewayTimeout {
-		t.Errorf("no response: got %d", status)
-	}
-	conn := g.dial(t, "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000000000\r\n\r\n")
-	go io.Copy(conn.Conn, zeros{}) //nolint:errcheck // ends with the connection
-	if status := conn.header().StatusCode; status != http.StatusGatewayTimeout {
-		t.Errorf("body not read: got %d", status)
-	}
+	over(t, http1Paths, func(t *testing.T, g *rig) {
+		g.upstream.Timeout = brief
+		g.serve(t, func(http.ResponseWriter, *http.Request) { <-t.Context().Done() })
+		if status := g.dial(t, "GET / HTTP/1.1\r\nHost: a\r\n\r\n").header().StatusCode; status != http.StatusGatewayTimeout {
+			t.Errorf("no response: got %d", status)
+		}
+		for _, size := range []int{1, 20_000} {
+			request := fmt.Sprintf("PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", size, strings.Repeat("a", size))
+			if status := g.dial(t, request).header().StatusCode; status != http.StatusGatewayTimeout {
+				t.Errorf("no response to %d bytes: got %d", size, status)
+			}
+		}
+		conn := g.dial(t, "PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000000000\r\n\r\n")
+		go io.Copy(conn.Conn, zeros{}) //nolint:errcheck // ends with the connection
+		if status := conn.header().StatusCode; status != http.StatusGatewayTimeout {
+			t.Errorf("body not read: got %d", status)
+		}
+	})
 }
 
 // Here things must happen within the timeouts, so they are longer than brief.
@@ -105,22 +119,29 @@ const silence = 2500 * time.Millisecond
 
 func TestAnEventStreamOutlastsEveryTimeout(t *testing.T) {
 	t.Parallel()
-	upstream := serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
-		drain(w, r)
-		w.Header().Set("Content-Type", "text/event-stream")
-		_, _ = io.WriteString(w, "data: 1\n\n")
-		w.(http.Flusher).Flush()
-		time.Sleep(silence)
-		_, _ = io.WriteString(w, "data: 2\n\n")
-	})
-	overBothProtocols(t, func(t *testing.T, client *http.Client) {
-		g := (&rig{timeouts: streamTimeouts, upstream: Upstream{Timeout: streamTimeouts.Upstream}}).start(t, upstream)
-		for _, response := range []*http.Response{g.do(t, client, http.MethodGet, nil), g.do(t, client, http.MethodPost, strings.NewReader("{}"))} {
-			if got := readAll(t, response.Body); got != "data: 1\n\ndata: 2\n\n" {
-				t.Errorf("%s: got %q", response.Request.Method, got)
+	var streams []*http.Response // They are all opened first, so that their silences pass together.
+	for _, p := range allPaths {
+		g := &rig{path: p, timeouts: streamTimeouts, upstream: Upstream{Timeout: streamTimeouts.Upstream}}
+		g.serve(t, func(w http.ResponseWriter, r *http.Request) {
+			drain(w, r)
+			w.Header().Set("Content-Type", "text/event-stream")
+			_, _ = io.WriteString(w, "data: 1\n\n")
+			w.(http.Flusher).Flush()
+			time.Sleep(silence)
+			_, _ = io.WriteString(w, "data: 2\n\n")
+		})
+		for _, onlyHTTP2 := range []bool{false, true} {
+			client := &http.Client{Transport: newTransport(onlyHTTP2), Timeout: testenv.Patience}
+			for _, body := range []io.Reader{nil, strings.NewReader("{}"), io.LimitReader(zeros{}, 2)} {
+				streams = append(streams, g.do(t, client, http.MethodPost, body))
 			}
 		}
-	})
+	}
+	for i, response := range streams {
+		if got := readAll(t, response.Body); got != "data: 1\n\ndata: 2\n\n" {
+			t.Errorf("stream %d: got %q", i, got)
+		}
+	}
 }
 
 func echoWebSocket(w http.ResponseWriter, r *http.Request) {
@@ -147,6 +168,32 @@ func TestAWebSocketOutlastsEveryTimeout(t *testing.T) {
 	conn.send("ping\n")
 	if got, err := conn.ReadString('\n'); got != "ping\n" {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAWebSocketCarriesEarlyBytesAndAHalfClose(t *testing.T) {
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		g.serve(t, echoWebSocket)
+		conn := g.dial(t, "GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nearly ")
+		if status := conn.header().StatusCode; status != http.StatusSwitchingProtocols {
+			t.Fatalf("got %d", status)
+		}
+		conn.send("late")
+		_ = conn.Conn.(*net.TCPConn).CloseWrite()
+		if got := readAll(t, conn.Reader); got != "early late" {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestASwitchToAnotherProtocolGets502(t *testing.T) {
+	g := &rig{path: ownPaths[0]}
+	g.serveRaw(t, func(conn net.Conn) {
+		write(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")
+	})
+	conn := g.dial(t, "GET /odd HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	if status := conn.header().StatusCode; status != http.StatusBadGateway {
+		t.Errorf("got %d", status)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/flyball/flyball/internal/door/gateway/http1"
 	"github.com/flyball/flyball/internal/httpx"
 	"github.com/flyball/flyball/internal/rules/config"
 )
@@ -18,7 +19,7 @@ var (
 
 // A headerSetter makes the changes of set_headers for one upstream. A nil one makes none.
 type headerSetter struct {
-	values  http.Header
+	values  []http1.Field
 	removed []string // These include all that are set, and go in every spelling.
 	secrets secrets  // It is empty unless a credential is set.
 
@@ -28,14 +29,14 @@ type headerSetter struct {
 
 // newHeaderSetter returns nil if the policy changes no header for an upstream that has set.
 func newHeaderSetter(file *config.File, set config.SetHeaders) *headerSetter {
-	s := &headerSetter{values: http.Header{}}
+	s := new(headerSetter)
 	if file.Gateway.SetsCredential() {
 		s.removed = file.Clients.CredentialHeaders()
 	}
 	for name, value := range set {
 		s.removed = append(s.removed, string(name))
 		if value != "" {
-			s.values[string(name)] = []string{string(value)}
+			s.values = append(s.values, field(string(name), string(value)))
 		}
 	}
 	for _, name := range set.Credentials() {
@@ -43,8 +44,9 @@ func newHeaderSetter(file *config.File, set config.SetHeaders) *headerSetter {
 	}
 	if s.lendsCredential {
 		// A proxy further on might route by a caller's host. A compressed response would hide an echo.
-		s.removed = append(s.removed, "X-Forwarded-Host", "Forwarded")
-		s.values["Accept-Encoding"] = []string{"identity"}
+		s.removed = append(s.removed, "X-Forwarded-Host", "Forwarded", "Accept-Encoding")
+		s.values = slices.DeleteFunc(s.values, func(f http1.Field) bool { return f.Name == "Accept-Encoding" })
+		s.values = append(s.values, field("Accept-Encoding", "identity"))
 	}
 	if len(s.removed) == 0 {
 		return nil
@@ -53,9 +55,9 @@ func newHeaderSetter(file *config.File, set config.SetHeaders) *headerSetter {
 		s.removed[i] = asHyphens.Replace(name)
 	}
 	if s.lendsCredential && file.Clients.RefusesStrangers() {
-		s.forStrangers = &headerSetter{values: s.values.Clone(), removed: s.removed}
+		s.forStrangers = &headerSetter{values: slices.Clone(s.values), removed: s.removed}
 		for _, name := range set.Credentials() {
-			delete(s.forStrangers.values, string(name))
+			s.forStrangers.values = slices.DeleteFunc(s.forStrangers.values, func(f http1.Field) bool { return f.Name == string(name) })
 		}
 	}
 	return s
@@ -69,31 +71,26 @@ func (s *headerSetter) forCaller(known bool) *headerSetter {
 	return s.forStrangers
 }
 
-// apply runs once hop-by-hop headers are gone from out, so that "Connection: NAME" cannot remove what it sets.
-func (s *headerSetter) apply(out http.Header) {
+func (s *headerSetter) apply(out []http1.Field) []http1.Field {
 	if s == nil {
-		return
+		return out
 	}
-	for name := range out {
-		plain := asHyphens.Replace(name)
-		if slices.ContainsFunc(s.removed, func(removed string) bool { return strings.EqualFold(removed, plain) }) {
-			delete(out, name)
-		}
-	}
-	for name, values := range s.values {
-		out[name] = values[:1:1]
-	}
+	out = slices.DeleteFunc(out, func(f http1.Field) bool { return s.removes(f.Name) })
+	return append(out, s.values...)
 }
+
+func (s *headerSetter) removes(name string) bool {
+	if s == nil {
+		return false
+	}
+	plain := asHyphens.Replace(name)
+	return slices.ContainsFunc(s.removed, func(removed string) bool { return strings.EqualFold(removed, plain) })
+}
+
+// lends reports whether s sets a credential.
+func (s *headerSetter) lends() bool { return s != nil && s.lendsCredential }
 
 // wouldEcho reports whether r asks the upstream to send back the credential that we would add.
 func (s *headerSetter) wouldEcho(r *http.Request) bool {
-	return s != nil && s.lendsCredential && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK"))
-}
-
-// guard returns a transport whose responses and errors hold none of the credentials that s sets.
-func (s *headerSetter) guard(transport http.RoundTripper, toVendor bool) http.RoundTripper {
-	if s == nil || !s.lendsCredential {
-		return transport
-	}
-	return maskingTransport{transport, s.secrets, toVendor}
+	return s.lends() && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK"))
 }

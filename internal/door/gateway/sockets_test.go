@@ -6,10 +6,9 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-)
 
-// newTransport is for the tests' own clients.
-var newTransport = (*sockets)(nil).newTransport
+	"github.com/flyball/flyball/internal/door/gateway/http1"
+)
 
 func TestIdleUpstreamConnectionsGiveWay(t *testing.T) {
 	target, _ := url.Parse(serveUpstream(t, func(w http.ResponseWriter, r *http.Request) {
@@ -21,23 +20,26 @@ func TestIdleUpstreamConnectionsGiveWay(t *testing.T) {
 	bound := &sockets{max: 1}
 	proxy := NewProxy(Upstream{URL: target, sockets: bound}, slog.New(slog.DiscardHandler))
 	bound.closeIdle = proxy.closeIdle
-	send := func(transport http.RoundTripper, path string) (*http.Response, error) {
-		r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, target.String()+path, nil)
-		return transport.RoundTrip(r)
+	lean := func(path string) (*http.Response, error) {
+		return proxy.http1.Do(t.Context(), &http1.Request{Method: http.MethodGet, Target: path, Host: "a"})
 	}
-	for _, transport := range []http.RoundTripper{proxy.serial, proxy.plain, proxy.serial} {
-		response, err := send(transport, "/")
+	netHTTP := func(path string) (*http.Response, error) {
+		r, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, target.String()+path, nil)
+		return proxy.http2.RoundTrip(r)
+	}
+	for _, send := range []func(string) (*http.Response, error){lean, netHTTP, lean} {
+		response, err := send("/")
 		if err != nil {
 			t.Fatal(err)
 		}
 		readAll(t, response.Body)
 		_ = response.Body.Close()
 	}
-	stream, err := send(proxy.serial, "/stream")
+	stream, err := lean("/stream")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := send(proxy.plain, "/"); err == nil || !strings.Contains(err.Error(), errNoSocket.Error()) {
+	if _, err := netHTTP("/"); err == nil || !strings.Contains(err.Error(), errNoSocket.Error()) {
 		t.Errorf("past the bound: %v", err)
 	}
 	_ = stream.Body.Close()

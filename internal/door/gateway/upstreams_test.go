@@ -22,7 +22,7 @@ func TestCallsToAnLLMGetLongerUnlessThePolicySetsTheTimeout(t *testing.T) {
 			t.Fatal(err)
 		}
 		usual, llm := all.fallback.proxyFor(Caller{}), all.fallback.proxyFor(Caller{callsLLM: true})
-		if usual.plain.ResponseHeaderTimeout != c.usual || llm.plain.ResponseHeaderTimeout != c.llm {
+		if usual.http1.Timeout != c.usual || llm.http1.Timeout != c.llm || llm.http2.ResponseHeaderTimeout != c.llm {
 			t.Errorf("%s: got %v and %v", c.timeouts, usual.timeout, llm.timeout)
 		}
 	}

@@ -1,4 +1,4 @@
-package gateway
+package http1
 
 import (
 	"slices"
@@ -6,17 +6,17 @@ import (
 	"time"
 )
 
-// idleConns holds a serialTransport's connections between requests, the latest last.
+// idleConns holds a Client's connections between requests, the latest last.
 type idleConns struct {
 	mu     sync.Mutex
-	conns  []*serialConn
-	reaper *time.Timer // nil unless it is due
+	conns  []*conn
+	reaper *time.Timer // It is nil unless it is due.
 	closed bool
 }
 
 // take returns nil if there is none. It passes over a connection on which the upstream has hung up
 // or sent more, since that would be taken for the next client's response.
-func (p *idleConns) take() *serialConn {
+func (p *idleConns) take() *conn {
 	for {
 		p.mu.Lock()
 		last := len(p.conns) - 1
@@ -27,24 +27,25 @@ func (p *idleConns) take() *serialConn {
 		conn := p.conns[last]
 		p.conns = slices.Delete(p.conns, last, last+1)
 		p.mu.Unlock()
-		if isSilent(conn.socket) {
+		if conn.wake() {
 			return conn
 		}
-		_ = conn.Close()
+		conn.close()
 	}
 }
 
 // put reports whether it kept conn.
-func (p *idleConns) put(conn *serialConn) bool {
+func (p *idleConns) put(conn *conn) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.conns) >= maxIdleConns {
+	if p.closed || len(p.conns) >= MaxIdleConns {
 		return false
 	}
 	conn.stale = false
+	conn.rest()
 	p.conns = append(p.conns, conn)
 	if p.reaper == nil {
-		p.reaper = time.AfterFunc(upstreamIdleTime/2, p.reap)
+		p.reaper = time.AfterFunc(IdleTimeout/2, p.reap)
 	}
 	return true
 }
@@ -53,9 +54,9 @@ func (p *idleConns) put(conn *serialConn) bool {
 func (p *idleConns) reap() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.conns = slices.DeleteFunc(p.conns, func(conn *serialConn) bool {
+	p.conns = slices.DeleteFunc(p.conns, func(conn *conn) bool {
 		if conn.stale || p.closed {
-			_ = conn.Close()
+			conn.close()
 			return true
 		}
 		conn.stale = true
@@ -63,7 +64,7 @@ func (p *idleConns) reap() {
 	})
 	p.reaper = nil
 	if len(p.conns) > 0 {
-		p.reaper = time.AfterFunc(upstreamIdleTime/2, p.reap)
+		p.reaper = time.AfterFunc(IdleTimeout/2, p.reap)
 	}
 }
 
@@ -72,7 +73,7 @@ func (p *idleConns) drop() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, conn := range p.conns {
-		_ = conn.Close()
+		conn.close()
 	}
 	p.conns = nil
 }
