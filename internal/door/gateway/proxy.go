@@ -81,6 +81,7 @@ func NewProxy(upstream Upstream, log *slog.Logger) *Proxy {
 		log:          sparselog.New(log.With("upstream", nameOf(upstream.URL))),
 	}
 	p.http1.Dial = func(ctx context.Context) (http1.Socket, error) { return upstream.sockets.dial(ctx, addr) }
+	p.http1.Stray = func() { p.log.Warn("a connection was dropped", "error", "Unsolicited bytes followed a response") }
 	p.http1.Timeout = upstream.Timeout
 	p.speaksHTTP2.Store(isH2C)
 	switch upstream.URL.Scheme {

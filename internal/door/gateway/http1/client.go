@@ -28,6 +28,8 @@ type Client struct {
 	// Timeout bounds the wait for the upstream to take each piece of a request, and then to start its response. 0 means none.
 	Timeout time.Duration
 
+	Stray func() // It is told when the upstream sends bytes that no request asked for.
+
 	idle idleConns
 }
 
@@ -94,7 +96,7 @@ func (c *Client) connect(ctx context.Context, r *Request, mayReuse bool) (_ *con
 		return nil, false, err
 	}
 	if mayReuse {
-		if idle := c.idle.take(); idle != nil {
+		if idle := c.takeIdle(); idle != nil {
 			return idle, true, nil
 		}
 	}
@@ -107,6 +109,21 @@ func (c *Client) connect(ctx context.Context, r *Request, mayReuse bool) (_ *con
 		_ = socket.Close()
 	}
 	return fresh, false, err
+}
+
+// takeIdle returns nil if there is none. It passes over a connection on which the upstream has hung up
+// or sent more, since that would be taken for the next client's response.
+func (c *Client) takeIdle() *conn {
+	for {
+		idle := c.idle.take()
+		if idle == nil || idle.wake() {
+			return idle
+		}
+		if idle.reader.Buffered() > 0 {
+			c.Stray()
+		}
+		idle.close()
+	}
 }
 
 func (c *Client) securityFor(r *Request) *tls.Config {

@@ -14,24 +14,17 @@ type idleConns struct {
 	closed bool
 }
 
-// take returns nil if there is none. It passes over a connection on which the upstream has hung up
-// or sent more, since that would be taken for the next client's response.
+// take returns nil if there is none.
 func (p *idleConns) take() *conn {
-	for {
-		p.mu.Lock()
-		last := len(p.conns) - 1
-		if last < 0 {
-			p.mu.Unlock()
-			return nil
-		}
-		conn := p.conns[last]
-		p.conns = slices.Delete(p.conns, last, last+1)
-		p.mu.Unlock()
-		if conn.wake() {
-			return conn
-		}
-		conn.close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.conns) - 1
+	if last < 0 {
+		return nil
 	}
+	latest := p.conns[last]
+	p.conns[last], p.conns = nil, p.conns[:last]
+	return latest
 }
 
 // put reports whether it kept conn.

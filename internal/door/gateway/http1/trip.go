@@ -175,7 +175,11 @@ func (t *trip) fail(r *Request, err error) *UnansweredError {
 
 // finish ends a trip that brought a response.
 func (t *trip) finish(reusable bool) {
-	reusable = t.stopWatching() && reusable && t.upload.wentWhole() && t.conn.reader.Buffered() == 0
+	reusable = t.stopWatching() && reusable && t.upload.wentWhole()
+	if reusable && t.conn.reader.Buffered() > 0 {
+		t.client.Stray()
+		reusable = false
+	}
 	if reusable && t.client.idle.put(t.conn) {
 		return
 	}
