@@ -53,8 +53,8 @@ const (
 	Enforce = Mode(core.Enforce) // It is charged if the call is admitted. This is the default.
 	Shadow  = Mode(core.Shadow)  // It is charged if it fits an admitted call, and never refuses or delays one.
 	Check   = Mode(core.Check)   // It is judged, but never charged.
-	Force   = Mode(core.Force)   // It is judged, and charged whatever the verdict, into debt if need be
-	Credit  = Mode(core.Credit)  // It is not judged: its cost is given back, whatever the verdict
+	Force   = Mode(core.Force)   // It is judged, and charged whatever the verdict, into debt if need be.
+	Credit  = Mode(core.Credit)  // It is not judged: its cost is given back, whatever the verdict.
 )
 
 // binds reports whether a charge in this mode can refuse its call.

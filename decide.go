@@ -14,7 +14,7 @@ func (l *Limiter) isSimple(charges []Charge) bool {
 	return len(charges) == 1 && l.direct && core.IsPlain(charges[0].core())
 }
 
-// A scratch holds a call's charges and results where the stack will not do.
+// A scratch holds the charges and results of a call that cannot keep them on the stack.
 type scratch struct {
 	charges [MaxCharges]core.Charge
 	results [MaxCharges]core.Result

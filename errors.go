@@ -8,7 +8,7 @@ import (
 	"github.com/flyball/flyball/internal/engine/core"
 )
 
-// The errors of this package wrap these, for errors.Is.
+// The errors that this package returns wrap these. Test for them with errors.Is.
 var (
 	// ErrInvalidLimit means that [NewLimit] cannot make a limit from a Spec.
 	ErrInvalidLimit = core.ErrInvalidLimit

@@ -53,10 +53,11 @@ type Observation struct {
 // [Limiter.Settle] corrects an estimate to the real cost, [Limiter.Release] gives back slots, and
 // [Limiter.Cancel] gives up a call that never began.
 type Limiter struct {
-	public  Store
-	store   core.Store
-	memory  *memory.Store // It is store, if that is one: a call through the interface would move charges to the heap.
-	direct  bool          // The limiter is in memory, and unobserved.
+	public Store
+	store  core.Store
+	// memory is set if store is the memory store, since a call through the interface would move charges to the heap.
+	memory  *memory.Store
+	direct  bool // The limiter is in memory, and unobserved.
 	observe func(Observation)
 
 	multiplier  uint64 // This is random and odd, so that the marks of two limiters differ.

@@ -108,7 +108,7 @@ func (w *waiter) joinOthers() (joined, stale bool) {
 	return false, false
 }
 
-// standFor puts the waiter in the line of a charge that was just refused. One that stands there keeps its position.
+// standFor puts the waiter in the line of a charge that was just refused. A waiter already in that line keeps its position.
 func (w *waiter) standFor(index int) {
 	if w.line != nil && w.index != index {
 		w.leave(true)

@@ -12,7 +12,7 @@ import (
 // Marks let a Decision know its charges without an allocation, and without keeping their keys.
 type mark uint32
 
-// extras hold what most decisions do without: slots, and the marks that the Decision has no room for.
+// extras hold what few decisions need: slots, and the marks that the Decision has no room for.
 type extras struct {
 	marks []mark
 

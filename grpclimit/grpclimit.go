@@ -35,7 +35,7 @@ type Options struct {
 	// Headers selects the rate limit metadata.
 	Headers httplimit.Dialects
 
-	// OnRefused returns the error of a refused call, in slot of the default.
+	// OnRefused returns the error of a refused call, in place of the default.
 	OnRefused func(context.Context, flyball.Decision) error
 }
 
@@ -55,7 +55,7 @@ func Unary(lim *flyball.Limiter, options Options) grpc.UnaryServerInterceptor {
 		}
 		defer httpx.Release(ctx, lim, &d)
 		reply, err := handler(withDecision(ctx, d), request)
-		if err != nil || grpc.SetHeader(ctx, limits) != nil { // a header would stop the client from retrying the error
+		if err != nil || grpc.SetHeader(ctx, limits) != nil { // A header would stop the client from retrying the error.
 			_ = grpc.SetTrailer(ctx, limits)
 		}
 		return reply, err

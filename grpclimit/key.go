@@ -18,7 +18,7 @@ import (
 // A Key says whose allowance a call spends. It follows the rules of httplimit.Key,
 // and gives the same client the same key, so one limit can cover both protocols.
 type Key struct {
-	value      func(context.Context) string // nil for the address
+	value      func(context.Context) string // It is nil if the key is the address.
 	addresses  clientaddr.Resolver
 	perAddress int64
 }

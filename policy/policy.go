@@ -41,9 +41,10 @@ type Options struct {
 // A Client is a caller whom the application knows. If the clients file lists the same
 // name, its own limits apply, and it supplies a Plan, Attrs or CycleStart that are left empty.
 type Client struct {
-	Name  string            // the key of rules keyed on client; it shows in logs, so no secret
-	Plan  string            // empty means the plan "default"
-	Attrs map[string]string // for rules keyed on attr:NAME
+	// Name is the key of rules that are keyed on client. It shows in logs, so it must not be a secret.
+	Name  string
+	Plan  string            // An empty Plan means the plan "default".
+	Attrs map[string]string // Attrs are the values for rules that are keyed on attr:NAME.
 
 	// CycleStart is when the client's billing cycle began. It moves the client's weeks and months as Spec.CycleStart does.
 	CycleStart time.Time

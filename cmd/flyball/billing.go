@@ -26,7 +26,8 @@ A line that is met twice counts once.`,
 	flags.StringVar(&c.From, "from", "", "The first `DATE` to count, such as 2028-03-01. It may also be a month or an instant.")
 	flags.StringVar(&c.To, "to", "", "The last `DATE` to count. That day or month is included, and an instant is not.")
 	flags.StringSliceVar(&c.By, "by", nil, "The `GROUP` of a row: client (the default), plan, model or attr:NAME, or several with commas.")
-	flags.StringVar(&c.Period, "period", "", "The `PERIOD` of a row: day, month or total. Default: each quota's own, and months for other rules.")
+	flags.StringVar(&c.Period, "period", "",
+		"The `PERIOD` of a row: day, month or total. Default: each quota's own, and months for other rules.")
 	flags.StringVar(&c.TimeZone, "time-zone", "", "The `ZONE` of those dates, days and months. Default: UTC.")
 	groupFlags(flags, "What to sum")
 	flags.BoolVar(&c.CSV, "csv", false, "Print CSV in place of a table.")

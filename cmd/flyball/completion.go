@@ -16,7 +16,8 @@ import (
 // scripts, they work without the bash-completion package.
 var completionScripts = map[string]string{
 	"bash": "complete -o default -C flyball flyball",
-	"zsh":  "(( $+functions[compdef] )) || { autoload -U compinit && compinit }\nautoload -U +X bashcompinit && bashcompinit\ncomplete -o default -C flyball flyball",
+	"zsh": "(( $+functions[compdef] )) || { autoload -U compinit && compinit }\n" +
+		"autoload -U +X bashcompinit && bashcompinit\ncomplete -o default -C flyball flyball",
 	"fish": "complete -c flyball -f -a '(COMP_LINE=(commandline -cp) flyball)'",
 }
 

@@ -43,7 +43,8 @@ func keysCommand() *cobra.Command {
 		k.action("ban CLIENT", "Refuse a client for a time."),
 		k.action("unban CLIENT", "Lift a client's bans."),
 		k.action("override CLIENT LIMIT", "Give a client another limit for a time, such as 1000/min or unlimited; off ends it."),
-		k.action("grant CLIENT AMOUNT", "Give a client more of a quota for this period only, such as 5000, or 5.00 under a limit in money."),
+		k.action("grant CLIENT AMOUNT",
+			"Give a client more of a quota for this period only, such as 5000, or 5.00 under a limit in money."),
 		k.action("forget CLIENT", "Make every instance ask the lookup about a client again, as after a new plan or a revoked key."),
 		k.command("list", "List the bans and overrides that operators have set.",
 			func(ctx context.Context, _ []string) (fmt.Stringer, error) { return k.server.List(ctx) }),
@@ -53,7 +54,7 @@ func keysCommand() *cobra.Command {
 	return command
 }
 
-// command returns one that takes the arguments named in use, and prints what ask returns.
+// command returns a command that takes the arguments named in use, and prints what ask returns.
 func (k *keysFlags) command(use, short string, ask func(context.Context, []string) (fmt.Stringer, error)) *cobra.Command {
 	count := strings.Count(use, " ")
 	return &cobra.Command{Use: use, Short: short, Args: arguments(count, count), RunE: func(command *cobra.Command, args []string) error {
@@ -105,7 +106,7 @@ func (k *keysFlags) action(use, short string) *cobra.Command {
 	return command
 }
 
-// grant chooses any missing id itself, so that it can name that when no answer comes.
+// grant makes up an id if none is given, so that it can print the id for a retry when no answer comes.
 func (k *keysFlags) grant(ctx context.Context, request admin.KeyRequest, amount string) (fmt.Stringer, error) {
 	request.Amount, request.ID = admin.Amount(amount), cmp.Or(request.ID, admin.NewOrderID())
 	report, err := k.server.Act(ctx, "grant", request)

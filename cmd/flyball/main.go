@@ -1,4 +1,5 @@
-// Command flyball limits the rate of requests to an API: as a gateway, or as a service that other proxies and applications ask.
+// Command flyball limits the rate of requests to an API: as a gateway, or as a service that other
+// proxies and applications ask.
 package main
 
 import (

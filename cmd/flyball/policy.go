@@ -95,7 +95,8 @@ A running server picks the client up by itself.`,
 	flags := add.Flags()
 	flags.StringVar(&client.Plan, "plan", "", "Its `PLAN`.")
 	flags.Func("attr", "An attribute as `NAME=VALUE`, such as org=acme. May be repeated.", pairsInto(client.Attrs))
-	flags.StringVar(&client.Config, "config", "", "The policy `FILE`, which names the clients file and the plans. Default: flyball.yaml, if it exists.")
+	flags.StringVar(&client.Config, "config", "",
+		"The policy `FILE`, which names the clients file and the plans. Default: flyball.yaml, if it exists.")
 	flags.StringVar(&client.File, "file", "", "The clients `FILE`. Default: the policy's, or else clients.yaml.")
 
 	command := parentCommand("clients", "Manage the file of API keys.")

@@ -51,10 +51,12 @@ It counts in memory, and opens neither the policy's store nor its lookup URL.`,
 	keyField := flags.String("key-field", "", "The `NAME` of the one that tells clients apart. It may hold secrets, and is never shown.")
 	nameField := flags.String("name-field", "", "Like --key-field, for a `NAME` whose values may be shown.")
 	costFields := flags.StringArray("cost-field", nil, "The `NAME` of the cost's field or column. Several are summed.")
-	flags.Func("field", "`FIELD=NAME` says where another stands: address, plan, method, host, path, query, status, bytes, duration, amount, model or header:NAME.",
+	flags.Func("field", "`FIELD=NAME` says where another stands: address, plan, "+
+		"method, host, path, query, status, bytes, duration, amount, model or header:NAME.",
 		eachItem(";", pairsInto(fields)))
 	flags.StringVar(&c.Log.Format, "log-format", "", "The `FORMAT` from your nginx log_format or Apache LogFormat, as it stands there.")
-	flags.StringVar(&c.Log.TimeFormat, "time-format", "", "A Go `LAYOUT` such as '1/2/2006 15:04:05', or seconds for times that count from 0.")
+	flags.StringVar(&c.Log.TimeFormat, "time-format", "",
+		"A Go `LAYOUT` such as '1/2/2006 15:04:05', or seconds for times that count from 0.")
 	flags.StringVar(&c.TimeZone, "time-zone", "", "The `ZONE` of times that name none. Default: UTC.")
 	groupFlags(flags, "Reading the log")
 
@@ -66,7 +68,9 @@ It counts in memory, and opens neither the policy's store nor its lookup URL.`,
 	_ = command.RegisterFlagCompletionFunc("algorithm", completeAlgorithms)
 	command.RunE = func(_ *cobra.Command, logs []string) error {
 		c.Logs, c.Top = logs, int(*top)
-		c.Log.Sources = map[string]string{"time": *timeField, "key": *keyField, "client_name": *nameField, "cost": strings.Join(*costFields, ",")}
+		c.Log.Sources = map[string]string{
+			"time": *timeField, "key": *keyField, "client_name": *nameField, "cost": strings.Join(*costFields, ","),
+		}
 		maps.DeleteFunc(c.Log.Sources, func(_, name string) bool { return name == "" })
 		maps.Copy(c.Log.Sources, fields)
 		return c.Run(command.Context())

@@ -39,7 +39,8 @@ func serveCommand() *cobra.Command {
 		return nil
 	})
 	drain := server.DefaultDrain
-	flags.Func("drain", "The `TIME` to go on serving after SIGTERM, unless the policy sets it. Default: 5s.", func(text string) (err error) {
+	const drainUsage = "The `TIME` to go on serving after SIGTERM, unless the policy sets it. Default: 5s."
+	flags.Func("drain", drainUsage, func(text string) (err error) {
 		drain, err = config.ParseDuration(text)
 		return err
 	})

@@ -19,7 +19,7 @@ const algorithmUsage = "The algorithm's `NAME`: token_bucket (the default), leak
 type policyFlags struct {
 	set    *pflag.FlagSet
 	fields []*config.Flag
-	given  map[string]int // how often each has a value, by name
+	given  map[string]int // It counts the values of each flag, by name.
 }
 
 func addPolicyFlags(set *pflag.FlagSet) *policyFlags {
@@ -42,8 +42,10 @@ func addPolicyFlags(set *pflag.FlagSet) *policyFlags {
 	p.text("algorithm", "rules.algorithm", algorithmUsage)
 	p.text("burst", "rules.burst", "A token bucket admits `N` at once. Default: the limit.")
 	p.text("queue", "rules.queue", "`N` may wait in a leaky bucket. Default: what drains in 30 s, at most the limit.")
-	p.list("key", "rules.key", "The `KEY` of a client: ip (the default), global, header:NAME, query:NAME or cookie:NAME.").Values = []any{"ip"}
-	p.text("per-address", "rules.per_address", "With a key that callers can invent, also limit each address to `N` times the limit, or off. Default: 10.")
+	p.list("key", "rules.key",
+		"The `KEY` of a client: ip (the default), global, header:NAME, query:NAME or cookie:NAME.").Values = []any{"ip"}
+	p.text("per-address", "rules.per_address",
+		"With a key that callers can invent, also limit each address to `N` times the limit, or off. Default: 10.")
 	p.list("headers", "headers", "A further `DIALECT` of rate limit headers: ietf, x-ratelimit, openai or anthropic. Or none.")
 	groupFlags(set, "Limit")
 
@@ -139,7 +141,8 @@ func (p *policyFlags) check() error {
 	}
 	switch {
 	case p.given["upstream"] == 0 || p.given["limit"] == 0:
-		return errors.New("serve needs --upstream and --limit, as in --upstream http://127.0.0.1:9000 --limit 100/min, or else --config FILE")
+		return errors.New("serve needs --upstream and --limit, as in --upstream http://127.0.0.1:9000 --limit 100/min, " +
+			"or else --config FILE")
 	case p.given["redis"] == 0 && p.given["redis-timeout"]+p.given["on-failure"] > 0:
 		return errors.New("--redis-timeout and --on-failure apply only with --redis")
 	case p.given["redis"] == 0 && p.given["redis-username"]+p.given["redis-password"] > 0:

@@ -26,7 +26,8 @@ func untilSignal() context.Context {
 	return ctx
 }
 
-// splitSignals tells apart the causes that end a context from untilSignal: SIGTERM closes terminated, and any other ends interrupted.
+// splitSignals tells apart the causes that end a context from untilSignal: SIGTERM closes terminated, and
+// any other ends interrupted.
 func splitSignals(signalled context.Context) (interrupted context.Context, terminated <-chan struct{}) {
 	interrupted, interrupt := context.WithCancel(context.Background())
 	terminate := make(chan struct{})

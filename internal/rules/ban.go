@@ -10,7 +10,7 @@ import (
 	"github.com/flyball/flyball/internal/engine/core"
 )
 
-// banHints remembers, as a hash in a slot of its own choosing, which keys were lately found banned.
+// banHints remembers which keys were lately found banned. Each is a hash, which also chooses its position in the table.
 type banHints struct {
 	seed  maphash.Seed
 	slots [1 << 14]atomic.Uint64
@@ -34,8 +34,9 @@ func (e *Engine) stillBanned(ctx context.Context, t *Ticket) bool {
 		}
 		var results [2]flyball.Result
 		main := t.mainOfBan(i)
-		// Enforcing a cost of 0 charges nothing, but makes the call no peek.
-		d, err := e.limiter.Decide(ctx, flyball.Never, []flyball.Charge{t.Charges[main].As(flyball.Check), t.Charges[i].As(flyball.Enforce)}, results[:])
+		// Enforcing a cost of 0 charges nothing, but keeps the call from counting as a peek.
+		charges := []flyball.Charge{t.Charges[main].As(flyball.Check), t.Charges[i].As(flyball.Enforce)}
+		d, err := e.limiter.Decide(ctx, flyball.Never, charges, results[:])
 		if err != nil || results[1].Fits || results[1].Unavailable {
 			slot.CompareAndSwap(sum, 0)
 			continue
@@ -76,7 +77,7 @@ func (e *Engine) applyBan(ctx context.Context, t *Ticket, i int) bool {
 			slot, sum := e.banHints.slot(t.Met[i].Rule, t.Charges[i].Key)
 			slot.Store(sum)
 		}
-	case !t.peek && !own.Fits && !own.Degraded && !own.Unavailable: // a degraded refusal may be others' doing
+	case !t.peek && !own.Fits && !own.Degraded && !own.Unavailable: // A degraded refusal may be the fault of others.
 		left, err := e.strike(context.WithoutCancel(ctx), t.rule(main), t.Met[main].strikes, t.Charges[main].Key)
 		e.log.Error("a refusal could not be counted towards a ban", err)
 		if left > 0 {
@@ -103,7 +104,7 @@ func (e *Engine) strike(ctx context.Context, r *rule, strikes flyball.Limit, key
 	if err != nil || d.Degraded {
 		return 0, err
 	}
-	if d.Allowed { // the ban was not yet in force
+	if d.Allowed { // The ban was not yet in force.
 		d.RetryAfter = r.Ban.For
 	}
 	return d.RetryAfter, e.limiter.Reset(ctx, strikes.For(key))
@@ -114,7 +115,8 @@ func (t *Ticket) markBanned(main int, left time.Duration) {
 	t.extendWait(main, left)
 }
 
-// extendWait makes charge main refuse for at least so long. The headers then show the rule's own limit, with nothing remaining.
+// extendWait makes charge main refuse for at least so long. The headers then show the rule's own
+// limit, with nothing remaining.
 func (t *Ticket) extendWait(main int, left time.Duration) {
 	c, result := t.Charges[main], &t.Results[main]
 	result.Fits, result.Remaining, result.RetryAfter = false, 0, max(result.RetryAfter, left)

@@ -18,7 +18,8 @@ var (
 	blocked       = httpx.Refusal{Status: http.StatusForbidden, Code: "blocked", Message: "Requests from this address are blocked."}
 	ambiguousPath = httpx.Refusal{Status: http.StatusBadRequest, Code: "ambiguous_path", Message: "The path can be read in too many ways."}
 	tooManyLimits = httpx.Refusal{
-		Status: http.StatusBadRequest, Code: "too_many_limits", Message: fmt.Sprintf("The request falls under more than %d limits.", flyball.MaxCharges),
+		Status: http.StatusBadRequest, Code: "too_many_limits",
+		Message: fmt.Sprintf("The request falls under more than %d limits.", flyball.MaxCharges),
 	}
 )
 
@@ -90,7 +91,8 @@ func (e *Engine) match(ctx context.Context, req *Request, t *Ticket) {
 	}
 	t.preflight = e.isPreflight(req)
 	if e.listed != nil {
-		if t.Verdict, _ = e.listed.Lookup(req.Addr); t.Verdict == observe.Blocked {
+		t.Verdict, _ = e.listed.Lookup(req.Addr)
+		if t.Verdict == observe.Blocked {
 			t.turnAway(observe.Blocked, blocked)
 			return
 		}
@@ -131,7 +133,8 @@ func (e *Engine) match(ctx context.Context, req *Request, t *Ticket) {
 	}
 	t.finishCharges()
 	if t.Verdict == observe.Allowed && len(t.Charges) > flyball.MaxCharges {
-		e.log.Error("a request was refused", fmt.Errorf("it meets %d limits, and at most %d can apply: narrow the rules", len(t.Charges), flyball.MaxCharges))
+		e.log.Error("a request was refused", fmt.Errorf("it meets %d limits, and at most %d can apply: narrow the rules",
+			len(t.Charges), flyball.MaxCharges))
 		t.turnAway(observe.Invalid, tooManyLimits)
 	}
 }

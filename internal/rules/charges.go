@@ -36,7 +36,7 @@ func (e *Engine) meet(r *rule, req *Request, t *Ticket) {
 
 // addKeys adds r's charges to each of the request's keys.
 func (t *Ticket) addKeys(r *rule, a *allowance, req *Request, cost int64) {
-	if r.byClient && !t.preflight { // the default key, which needs no search
+	if r.byClient && !t.preflight { // The default key needs no search.
 		t.add(r, a, t.partOf(t.Client.Name), cost, 0)
 		return
 	}
@@ -88,7 +88,7 @@ func (t *Ticket) add(r *rule, a *allowance, key string, cost int64, input int) {
 		return
 	}
 	t.Met = append(t.Met, Met{})
-	met := &t.Met[len(t.Met)-1] // filled in place, which is quicker than a copy
+	met := &t.Met[len(t.Met)-1] // Filling it in place is quicker than a copy.
 	met.Rule, met.Role, met.Input, met.strikes = r.index, Main, input, a.strikes
 	met.paid = cost
 	t.Charges = append(t.Charges, r.inCycle(a.limit, &t.Client).For(key).Times(cost))
@@ -120,7 +120,7 @@ func (t *Ticket) add(r *rule, a *allowance, key string, cost int64, input int) {
 
 // finishCharges makes room for the results, or refuses a request that an operator has banned.
 func (t *Ticket) finishCharges() {
-	if len(t.Charges) > flyball.MaxCharges { // shadow rules must not be what makes a request fail
+	if len(t.Charges) > flyball.MaxCharges { // Shadow rules must not make a request fail.
 		t.dropShadows()
 	}
 	for i := range t.Charges {

@@ -69,8 +69,8 @@ type Engine struct {
 	exposed   string
 	reporting reporting
 
-	banHints   *banHints // nil unless there are bans in a shared store
-	overridden sync.Map  // overrideUse -> *allowance
+	banHints   *banHints // It is nil unless there are bans in a shared store.
+	overridden sync.Map  // It maps an overrideUse to its *allowance.
 	persisting sync.Once
 	log        *sparselog.Log
 }
@@ -142,7 +142,7 @@ func (e *Engine) listAddresses(prefixes []netip.Prefix, verdict observe.Verdict)
 
 func dialectsOf(names []config.Dialect) (all httpx.Dialects) {
 	for _, name := range names {
-		dialect, _ := httpx.ParseDialect(string(name)) // the default one is the zero value
+		dialect, _ := httpx.ParseDialect(string(name)) // The default dialect is the zero value.
 		all |= dialect
 	}
 	return all
@@ -179,9 +179,11 @@ func (e *Engine) Store() core.Store { return e.store }
 // Plans returns what a Ticket's PlanIndex refers to: the policy's plans, and the default one for all others.
 func (e *Engine) Plans() []string { return e.plans }
 
-// NeedsState reports whether the rules of those layers have bans, or limits of a day or more, which a restart must not forget.
+// NeedsState reports whether the rules of those layers have bans, or limits of a day or more, which
+// a restart must not forget.
 func (e *Engine) NeedsState(layers ...config.Layer) bool {
 	return slices.ContainsFunc(e.rules, func(r rule) bool {
-		return slices.Contains(layers, r.At) && (r.Ban != nil || slices.ContainsFunc(r.byPlan, func(a allowance) bool { return a.durable() }))
+		return slices.Contains(layers, r.At) &&
+			(r.Ban != nil || slices.ContainsFunc(r.byPlan, func(a allowance) bool { return a.durable() }))
 	})
 }

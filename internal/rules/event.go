@@ -70,7 +70,8 @@ func (t *Ticket) namedCaller() (caller *namedCharge) {
 }
 
 func (n *namedCharge) payer(e *Engine) observe.Payer {
-	return observe.Payer{Client: cmp.Or(n.client.Name, n.name), Plan: e.plans[e.IndexOfPlan(n.client.Plan)], Attrs: n.client.AppendAttrs(nil)}
+	plan := e.plans[e.IndexOfPlan(n.client.Plan)]
+	return observe.Payer{Client: cmp.Or(n.client.Name, n.name), Plan: plan, Attrs: n.client.AppendAttrs(nil)}
 }
 
 func (t *Ticket) emit(ending *Ending) {

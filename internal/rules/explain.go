@@ -18,7 +18,7 @@ type Pass struct {
 	Reason string
 }
 
-// Passes returns those of req, for which Match has filled in t.
+// Passes returns the rules that pass req over. Match must have filled in t for it.
 func (t *Ticket) Passes(req *Request) (passes []Pass) {
 	if t.Verdict != observe.Allowed {
 		return nil

@@ -23,7 +23,7 @@ type headerRoutes struct {
 type routes struct {
 	table    *route.Table
 	patterns []route.Pattern
-	rules    []*rule // of each pattern
+	rules    []*rule // Each is the rule of a pattern.
 }
 
 // A candidate is a rule and one of its patterns that matches.
@@ -122,8 +122,8 @@ func (r *rule) applies(req *Request, t *Ticket) bool {
 
 type headerCondition struct {
 	name  string
-	globs []glob.Pattern // in lower case
-	exact bool           // none has a *
+	globs []glob.Pattern // They are in lower case.
+	exact bool           // None of them has a star.
 }
 
 func newHeaderCondition(name string, values []string) headerCondition {

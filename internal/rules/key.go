@@ -115,7 +115,8 @@ func cookies(header http.Header, name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, line := range header["Cookie"] {
 			for pair := range strings.SplitSeq(line, ";") {
-				if field, value, _ := strings.Cut(pair, "="); strings.TrimSpace(field) == name && !yield(unescape(strings.Trim(value, `" `))) {
+				field, value, _ := strings.Cut(pair, "=")
+				if strings.TrimSpace(field) == name && !yield(unescape(strings.Trim(value, `" `))) {
 					return
 				}
 			}

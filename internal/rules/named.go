@@ -28,7 +28,7 @@ type Named struct {
 	// Plan defaults to that of the client whom Key names, or to anonymous if it surely names none.
 	Plan string
 
-	Cost *int64 // nil for the rule's
+	Cost *int64 // It is nil for the rule's own cost.
 }
 
 // BeginNamed is Begin for charges that name their rules. A leaky bucket books a turn, and the decision has

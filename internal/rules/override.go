@@ -32,7 +32,7 @@ func (t *Ticket) checkClientBan(name string) {
 func (t *Ticket) refuseBanned() {
 	t.Verdict, t.Decision = observe.Banned, flyball.Decision{RetryAfter: t.bannedFor}
 	t.leaveUnjudged()
-	for i, met := range slices.Backward(t.Met) { // so that the first binds
+	for i, met := range slices.Backward(t.Met) { // Going backwards makes the first one bind.
 		if r := t.rule(i); met.Role == Main && !r.Shadow && (t.bannedBy == overrides.AllRules || t.bannedBy == r.Name) {
 			t.markBanned(i, t.bannedFor)
 		}
@@ -69,7 +69,7 @@ func (e *Engine) withOverride(all overrides.View, r *rule, key string, plan int,
 	return a, core.Override{}
 }
 
-// allowText makes limits from a rate or, for a concurrency rule, a number of places.
+// allowText makes limits from a rate or, for a concurrency rule, a number of slots.
 func (r *rule) allowText(plan, text string) (*allowance, error) {
 	own, err := config.ParseAllowance(text)
 	if err != nil {

@@ -28,7 +28,9 @@ func (t *Ticket) Shown() (*flyball.Decision, []flyball.Charge, []flyball.Result)
 	return &t.Decision, charges, results
 }
 
-func withTopUps(d flyball.Decision, charges []flyball.Charge, results []flyball.Result) (*flyball.Decision, []flyball.Charge, []flyball.Result) {
+func withTopUps(
+	d flyball.Decision, charges []flyball.Charge, results []flyball.Result,
+) (*flyball.Decision, []flyball.Charge, []flyball.Result) {
 	for i := range charges {
 		raised := core.Raised(charges[i].Limit, results[i].Granted)
 		if charges[i].Limit == d.Limit && results[i].Remaining == d.Remaining {

@@ -25,7 +25,8 @@ func ownRefusalOf(source *config.Refusal) ownRefusal {
 	return own
 }
 
-// refuse words the ticket's decision. A rule's own words are for a spent allowance, and would be untrue of a ban or an outage.
+// refuse words the ticket's decision. A rule's own words are for a spent allowance, and would be
+// untrue of a ban or an outage.
 func (t *Ticket) refuse(verdict observe.Verdict) {
 	t.Verdict = verdict
 	if verdict == observe.Banned {

@@ -17,10 +17,10 @@ type Door uint8
 
 // The doors.
 const (
-	Gateway     Door = iota // the rules at the edge
-	ForwardAuth             // those of them that need neither the body nor the response
-	App                     // the rules in the application
-	Replay                  // all rules; a queued request gets its Delay, and does not wait
+	Gateway     Door = iota // It meets the rules at the edge.
+	ForwardAuth             // It meets those of them that need neither the body nor the response.
+	App                     // It meets the rules in the application.
+	Replay                  // It meets all rules. A queued request gets its Delay, and does not wait.
 	doorCount
 )
 
@@ -29,17 +29,17 @@ type Request struct {
 	Door   Door
 	Method string
 	Host   string
-	Path   string // as it was sent
-	Query  string // likewise, without its question mark
+	Path   string // It is as it was sent.
+	Query  string // It is as it was sent, without its question mark.
 	Header http.Header
 
-	Addr    netip.Addr // the client's
-	AddrKey string     // what it is limited under; if empty, clientaddr.Key(Addr)
+	Addr    netip.Addr // It is the client's address.
+	AddrKey string     // The address is limited under this key. The default is clientaddr.Key(Addr).
 
 	AddrUnknown bool // A trusted proxy did not say who the client is, so Addr is its own.
 
-	Client *clients.Client // if the caller already knows
-	Cost   *int64          // in place of each rule's
+	Client *clients.Client // It is set if the caller already knows the client.
+	Cost   *int64          // If it is set, it replaces each rule's cost.
 
 	// CostOf, if set, gives some rules a cost in place of their own, as a log does.
 	CostOf func(rule int) (cost int64, stated bool)

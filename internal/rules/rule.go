@@ -23,11 +23,11 @@ type rule struct {
 	costs       *route.Table
 	index       int
 	doors       [doorCount]bool
-	byClient    bool // it has the default key
-	conditional bool // it has except or when, or is for an LLM API
+	byClient    bool // It has the default key.
+	conditional bool // It has except or when, or is for an LLM API.
 	forLLM      bool
 	use         bodyUse
-	plain       bool // it has no shadow, per_address, ban, count, settle, concurrent or queue
+	plain       bool // It has no shadow, per_address, ban, count, settle, concurrent or queue.
 
 	*config.Rule
 	except  *route.Table
@@ -41,8 +41,8 @@ type rule struct {
 // An allowance is a rule's limits for one plan or client. The zero allowance is unlimited.
 type allowance struct {
 	limit   flyball.Limit
-	address flyball.Limit // with per_address
-	strikes flyball.Limit // with a ban
+	address flyball.Limit // It is set under per_address.
+	strikes flyball.Limit // It is set under a ban.
 }
 
 func (a *allowance) limited() bool { return a.limit != flyball.Limit{} }
@@ -96,7 +96,8 @@ func (r *rule) compile(source *config.Rule, index int, plans []string) (err erro
 // allow makes the limits of a client on plan, with its own numbers if any.
 func (r *rule) allow(plan string, own config.Allowance) (a allowance, err error) {
 	var limited bool
-	if a.limit, limited, err = r.NewLimit(plan, own); !limited {
+	a.limit, limited, err = r.NewLimit(plan, own)
+	if !limited {
 		return a, err
 	}
 	if r.PerAddress > 0 {

@@ -96,8 +96,8 @@ func (t *Ticket) mayBeOverridden(r *rule) bool {
 	return false
 }
 
-// noCharge is enforced at a cost of 0, which makes a call no peek. A shared store then remembers its refusal.
-// It is a ban that is never set, because a store that prefetches needs no round trip for one.
+// noCharge is enforced at a cost of 0, which keeps a call from counting as a peek. A shared store then remembers its
+// refusal. It is a ban that is never set, because a store that prefetches needs no round trip for one.
 var noCharge = flyball.Limit(core.NewBan("screen/none", core.FailAllow))
 
 // judgeUncharged refuses the request if the ticket's charges do not fit. An error is left for the real call to meet.
@@ -119,7 +119,8 @@ func (e *Engine) judgeUncharged(ctx context.Context, t *Ticket) {
 	}
 }
 
-// suspects remembers, as a hash in a slot of its own choosing, whose requests with bodies were lately refused.
+// suspects remembers whose requests with bodies were lately refused. Each is a hash, which also chooses
+// its position in the table.
 var suspects = struct {
 	seed  maphash.Seed
 	slots *[1 << 14]atomic.Uint64

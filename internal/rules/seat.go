@@ -20,7 +20,8 @@ func (t *Ticket) Holder() fair.Holder {
 	return fair.Stranger(t.AddrKey)
 }
 
-// TakeSeat lets the request, whose context is ctx, stay until the ticket ends. It reports false if its listener has no room for it.
+// TakeSeat lets the request, whose context is ctx, stay until the ticket ends. It reports false if its
+// listener has no room for it.
 func (t *Ticket) TakeSeat(ctx context.Context) bool { return t.seat.Take(ctx, t.Holder()) }
 
 // needSeat turns away a request that finds no seat.

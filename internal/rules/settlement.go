@@ -17,7 +17,7 @@ type Terms struct {
 	Cycle config.CycleStart
 }
 
-// TermsOf returns those of one of the arguments of BeginNamed.
+// TermsOf returns the terms of one of the arguments of BeginNamed.
 func (t *Ticket) TermsOf(input int) Terms {
 	client := &t.named[input].client
 	return Terms{t.engine.plans[t.engine.IndexOfPlan(client.Plan)], client.Cycle}

@@ -26,8 +26,8 @@ type Role uint8
 // The roles.
 const (
 	Main    Role = iota
-	Address      // the limit RULE/address, which follows its Main
-	Ban          // asks whether the key is banned, and follows both
+	Address      // It is the limit RULE/address, and follows its Main.
+	Ban          // It asks whether the key is banned, and follows both.
 
 	// Unlimited is only tallied, for the decision log. It follows all that have a charge, and has none itself.
 	Unlimited
@@ -35,9 +35,9 @@ const (
 
 // Met says where a charge comes from.
 type Met struct {
-	Rule  int // in the policy's Rules
+	Rule  int // It indexes the policy's Rules.
 	Role  Role
-	Input int // among the arguments of Charge
+	Input int // It indexes the arguments of BeginNamed.
 
 	strikes       flyball.Limit
 	paid          int64
@@ -167,7 +167,8 @@ func (t *Ticket) VerdictOf(i int) observe.Verdict {
 	return verdict
 }
 
-// Label names whom charge i is to: a client, an address or an attribute. Whatever may be a secret shows only as a fingerprint.
+// Label names whom charge i is to: a client, an address or an attribute. Whatever may be a secret
+// shows only as a fingerprint.
 func (t *Ticket) Label(i int) string {
 	if t.Met[i].Role == Unlimited {
 		return keys.Label(t.rule(i).Rule, t.tallyOf(i).key)

@@ -51,7 +51,9 @@ func (s *Server) adminPolicy() admin.Policy {
 		counted = append(counted, s.envoy.Config().Counted()...)
 		policy.Descriptors = map[string]flyball.Limit{}
 		for _, rule := range s.envoy.Config().Rules() {
-			policy.Rules = append(policy.Rules, admin.RuleWords{Name: rule.Name, Words: rule.String(), Shadow: rule.Shadow || file.Envoy.Shadow})
+			policy.Rules = append(policy.Rules, admin.RuleWords{
+				Name: rule.Name, Words: rule.String(), Shadow: rule.Shadow || file.Envoy.Shadow,
+			})
 			if limit, limited := rule.Limit(); limited {
 				policy.Descriptors[rule.Name] = limit
 			}

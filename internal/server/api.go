@@ -12,17 +12,22 @@ import (
 	"github.com/flyball/flyball/internal/rules/config"
 )
 
-// tokenHeader carries the token where Authorization is taken: in forward auth, that is the client's.
+// tokenHeader carries the token in forward auth, where Authorization is the client's.
 const tokenHeader = "X-Flyball-Token"
 
 var (
 	needsToken = httpx.Refusal{
-		Status: http.StatusUnauthorized, Code: "unauthorized", Message: "Send the policy's api.token, as a bearer token or in " + tokenHeader + ".",
+		Status: http.StatusUnauthorized, Code: "unauthorized",
+		Message: "Send the policy's api.token, as a bearer token or in " + tokenHeader + ".",
 	}
 	proxyNeedsToken = httpx.Refusal{
-		Status: http.StatusUnauthorized, Code: "unauthorized", Message: "The proxy must send the policy's api.token in " + tokenHeader + ".",
+		Status: http.StatusUnauthorized, Code: "unauthorized",
+		Message: "The proxy must send the policy's api.token in " + tokenHeader + ".",
 	}
-	fromBrowser = httpx.Refusal{Status: http.StatusForbidden, Code: "from_browser", Message: "Web pages may not call a listener that has no token."}
+	fromBrowser = httpx.Refusal{
+		Status: http.StatusForbidden, Code: "from_browser",
+		Message: "Web pages may not call a listener that has no token.",
+	}
 )
 
 func (s *Server) wireAPI(first *config.File) error {

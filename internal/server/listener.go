@@ -49,7 +49,8 @@ func endpointOf(file *config.File, name string) endpoint {
 	return endpoint{}
 }
 
-// listen binds the policy's listener of that name. newService gets a configuration that follows each reload, or nil without TLS.
+// listen binds the policy's listener of that name. newService gets a configuration that follows each
+// reload, or nil without TLS.
 func (s *Server) listen(file *config.File, name string, newService func(*tls.Config) service) (err error) {
 	var security *tls.Config
 	at := endpointOf(file, name)

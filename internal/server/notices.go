@@ -18,7 +18,7 @@ const (
 	maxNotices = 10
 )
 
-// notices are the latest warnings about what has happened, as against what holds now.
+// notices are the latest warnings about past events. Other warnings describe the present state.
 type notices struct {
 	mu   sync.Mutex
 	kept []notice

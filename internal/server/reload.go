@@ -75,7 +75,7 @@ func (s *Server) apply(file *config.File) error {
 	return nil
 }
 
-// sameListeners refuses the whole policy, because its tokens and layers were checked against the listeners that it names.
+// sameListeners refuses a whole policy whose listeners differ, because its tokens and layers were checked against those.
 func sameListeners(old, file *config.File) error {
 	for _, name := range listenerNames {
 		was, now := endpointOf(old, name), endpointOf(file, name)

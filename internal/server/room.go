@@ -14,7 +14,8 @@ import (
 // wireRoom shares out the process's descriptors. It is called before any listener is bound.
 func (s *Server) wireRoom(first *config.File) error {
 	parts := 0
-	for _, name := range []string{"gateway", "gateway", "api", "envoy"} { // The gateway needs as many again for its upstreams.
+	// The gateway needs as many again for its upstreams.
+	for _, name := range []string{"gateway", "gateway", "api", "envoy"} {
 		if endpointOf(first, name).addr != "" {
 			parts++
 		}

@@ -1,5 +1,5 @@
-// Package server is "flyball serve": it runs the listeners that a policy names, reloads that policy, and shuts down gracefully.
-// Each listener has a file of its own that wires it in.
+// Package server is "flyball serve": it runs the listeners that a policy names, reloads that policy, and shuts down
+// gracefully. Each listener has a file of its own that wires it in.
 package server
 
 import (
@@ -54,13 +54,13 @@ type Options struct {
 // A Server enforces one policy on all its listeners.
 type Server struct {
 	Options
-	first     *config.File // the policy at the start
+	first     *config.File // It is the policy at the start.
 	policy    *live.Policy
 	hash      atomic.Pointer[string]
-	observe   observe.Listener  // nil if nothing listens
-	gateway   *gateway.Gateway  // nil without a gateway listener
-	recorder  *traffic.Recorder // nil without an admin listener
-	envoy     *envoy.Service    // nil without an envoy listener
+	observe   observe.Listener  // It is nil if nothing listens.
+	gateway   *gateway.Gateway  // It is nil without a gateway listener.
+	recorder  *traffic.Recorder // It is nil without an admin listener.
+	envoy     *envoy.Service    // It is nil without an envoy listener.
 	timeouts  listen.Timeouts
 	sizes     conns.Sizes
 	listeners []*listener
@@ -68,14 +68,14 @@ type Server struct {
 	opened    time.Time
 
 	notices      notices
-	askedByProxy atomic.Pointer[config.File] // the policy under which forward auth was last used
+	askedByProxy atomic.Pointer[config.File] // Forward auth was last used under this policy.
 
 	// The listeners' wiring adds to these.
 	metrics    []metrics.Source
 	parts      []part
-	watched    []func(*config.File) []string // paths whose change starts a reload
-	reloaded   []func(error)                 // told the result of each reload
-	background []func(context.Context)       // run until the listeners have stopped
+	watched    []func(*config.File) []string // A change to one of these paths starts a reload.
+	reloaded   []func(error)                 // These are told the result of each reload.
+	background []func(context.Context)       // These run until the listeners have stopped.
 }
 
 // Open loads the policy, opens its store and binds its listeners. Call Run next, which closes them.
@@ -103,7 +103,8 @@ func Open(options Options) (_ *Server, err error) {
 		}
 	}
 	if len(s.listeners) == 0 {
-		return nil, errors.New(`the policy names no listener: add one, such as gateway: {listen: ":8080", upstream: "http://127.0.0.1:9000"}`)
+		return nil, errors.New(`the policy names no listener: add one, ` +
+			`such as gateway: {listen: ":8080", upstream: "http://127.0.0.1:9000"}`)
 	}
 	s.hashPolicy()
 	return s, nil

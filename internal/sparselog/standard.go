@@ -20,7 +20,8 @@ type netHTTPLines struct{ log *Log }
 
 // Write takes one of net/http's messages, whose first words are constant and tell its kind.
 func (w netHTTPLines) Write(line []byte) (int, error) {
-	message, _, _ := strings.Cut(string(line), " starting with ") // An upstream's stray bytes follow, and could be a secret.
+	// An upstream's stray bytes follow, and could be a secret.
+	message, _, _ := strings.Cut(string(line), " starting with ")
 	kind := message[:min(len(message), len("http: panic"))]
 	w.log.WarnOf(kind, "connection failed", "error", strings.TrimSpace(message))
 	return len(line), nil

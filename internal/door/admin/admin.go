@@ -22,7 +22,7 @@ import (
 type Options struct {
 	Recorder   *traffic.Recorder
 	Store      flyball.Store
-	StoreWords string // says where state is kept
+	StoreWords string // It says where state is kept.
 	Log        *slog.Logger
 	Version    string
 	Metrics    []metrics.Source // They are served beside those of the traffic, the store and the reloads.
@@ -47,11 +47,11 @@ type Policy struct {
 	// Descriptors holds the limit of each rule of the Envoy service.
 	Descriptors map[string]flyball.Limit
 
-	Token     string   // without one, only loopback may ask
-	ReadToken string   // It may only read.
-	Hosts     []string // names that the listener answers to, besides localhost
+	Token     string   // Without a token, only loopback may ask.
+	ReadToken string   // This token may only read.
+	Hosts     []string // The listener answers to these names, besides localhost.
 
-	Settings []string // in plain words
+	Settings []string // They are in plain words.
 	Rules    []RuleWords
 }
 
@@ -72,16 +72,16 @@ type Handler struct {
 
 	mu      sync.Mutex
 	reloads Reloads
-	actions []Action // the latest first
+	actions []Action // The latest comes first.
 }
 
 // Reloads describes the attempts to load the policy again.
 type Reloads struct {
 	Succeeded int       `json:"succeeded"`
 	Failed    int       `json:"failed"`
-	LoadedAt  time.Time `json:"loaded_at"` // of the policy in force
+	LoadedAt  time.Time `json:"loaded_at"` // It is when the policy in force was loaded.
 	TriedAt   time.Time `json:"tried_at,omitzero"`
-	Error     string    `json:"error,omitempty"` // of the last attempt
+	Error     string    `json:"error,omitempty"` // It is why the last attempt failed.
 }
 
 // New returns a Handler.

@@ -63,7 +63,7 @@ func (r *Report) isBoundBy(engine *rules.Engine, rule *config.Rule) bool {
 	return engine.LimitsOf(rule.Name, engine.IndexOfPlan(r.Plan), &client, "").Own != (flyball.Limit{})
 }
 
-// keyToAskFor has capitals for what the operator must fill in.
+// keyToAskFor returns a key to look up, with capitals for the parts that the operator must fill in.
 func (r *Report) keyToAskFor(rule *config.Rule) string {
 	parts := make([]string, len(rule.Key))
 	for i, part := range rule.Key {

@@ -9,20 +9,20 @@ import (
 	"github.com/flyball/flyball/internal/rules/operator"
 )
 
-// keptActions is how many the dashboard can list. The log has them all.
+// keptActions is how many actions the dashboard can list. The log has them all.
 const keptActions = 50
 
 // An Action is something that an operator did.
 type Action struct {
 	At     time.Time `json:"at"`
-	By     string    `json:"by"` // the peer's address
+	By     string    `json:"by"` // It is the peer's address.
 	Action string    `json:"action"`
 	Client string    `json:"client"`
 	Rule   string    `json:"rule,omitempty"`
 	Limit  string    `json:"limit,omitempty"`
 	For    string    `json:"for,omitempty"`
-	Amount string    `json:"amount,omitempty"` // of a top-up
-	ID     string    `json:"id,omitempty"`     // likewise
+	Amount string    `json:"amount,omitempty"` // Only a top-up has an amount and an id.
+	ID     string    `json:"id,omitempty"`
 	Error  string    `json:"error,omitempty"`
 }
 
@@ -37,30 +37,31 @@ func (h *Handler) audit(r *http.Request, a Action, err error) {
 		slog.String("limit", a.Limit), slog.String("for", a.For), slog.String("amount", a.Amount), slog.String("id", a.ID),
 		slog.String("by", a.By), slog.String("error", a.Error),
 	}
-	h.Log.LogAttrs(r.Context(), level, "admin action", slices.DeleteFunc(fields, func(f slog.Attr) bool { return f.Value.String() == "" })...)
+	fields = slices.DeleteFunc(fields, func(f slog.Attr) bool { return f.Value.String() == "" })
+	h.Log.LogAttrs(r.Context(), level, "admin action", fields...)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.actions = append([]Action{a}, h.actions[:min(len(h.actions), keptActions-1)]...)
 }
 
-// briefInterventions is how many a dashboard gets every second, until it asks for all.
+// briefInterventions is how many bans and overrides a dashboard gets each second, until it asks for all.
 const briefInterventions = 100
 
 // An Intervention is an operator's ban or override.
 type Intervention struct {
 	ID    string    `json:"id"`
 	Label string    `json:"client"`
-	Rule  string    `json:"rule,omitempty"`  // none in a ban under all rules
-	Limit string    `json:"limit,omitempty"` // none in a ban
+	Rule  string    `json:"rule,omitempty"`  // It is empty in a ban under all rules.
+	Limit string    `json:"limit,omitempty"` // It is empty in a ban.
 	Until time.Time `json:"until"`
 }
 
 // A KeyList is the answer to GET /v1/keys.
 type KeyList struct {
-	InForce []Intervention `json:"in_force"` // the soonest to end first
-	Total   int            `json:"total"`    // of which InForce may be only the start
-	Actions []Action       `json:"actions"`  // this instance's, the latest first
+	InForce []Intervention `json:"in_force"` // The soonest to end comes first.
+	Total   int            `json:"total"`    // InForce may list fewer than this.
+	Actions []Action       `json:"actions"`  // These are this instance's, with the latest first.
 
 	// Degraded says that Redis is out of reach, so InForce holds only those that this instance last saw.
 	Degraded bool `json:"degraded,omitempty"`

@@ -19,7 +19,7 @@ import (
 
 // A Client uses the admin API of a running server.
 type Client struct {
-	Address string // a URL, or an address as it is written to listen on
+	Address string // It is a URL, or an address as a policy writes it under listen.
 	Token   string
 }
 
@@ -46,8 +46,9 @@ var ErrNoAnswer = errors.New("no admin listener answers")
 
 func (c Client) httpClient() *http.Client {
 	client := &http.Client{
-		Timeout:       30 * time.Second,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }, // A redirect would carry an API key elsewhere.
+		Timeout: 30 * time.Second,
+		// A redirect would carry an API key elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	if path, isUnix := c.socketPath(); isUnix {
 		dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -82,7 +83,8 @@ func (c Client) call(ctx context.Context, method, path string, request *KeyReque
 	}
 	response, err := c.httpClient().Do(r)
 	if err != nil {
-		return fmt.Errorf("%w at %s (%w): start the server with one, or name it with --admin", ErrNoAnswer, base.Redacted(), errors.Unwrap(err))
+		return fmt.Errorf("%w at %s (%w): start the server with one, or name it with --admin",
+			ErrNoAnswer, base.Redacted(), errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	var problem httpx.Refusal

@@ -18,7 +18,7 @@ var (
 	unlearnedTotal  = metrics.Describe("unlearned_clients_total", "Requests with a key or token whose owner could not be learned.", "cause")
 )
 
-// collectClients is the Source of what it takes to learn who calls.
+// collectClients reports the metrics of looking up keys, names and tokens.
 func (h *Handler) collectClients(out metrics.Sink) {
 	directory := h.policy.Load().Engine.Options().Clients
 	if directory == nil {

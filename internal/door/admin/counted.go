@@ -14,7 +14,8 @@ func Counted(engine *rules.Engine) (counted []traffic.Rule) {
 	for _, r := range file.Rules {
 		global := !slices.ContainsFunc(r.Key, func(part config.KeyPart) bool { return part.Kind != config.KeyGlobal })
 		counted = append(counted, traffic.Rule{
-			Name: r.Name, Plans: plans, Shadow: r.Shadow, Global: global, Settles: r.Settle != nil || r.Cost.Field != "", Currency: r.Currency(),
+			Name: r.Name, Plans: plans, Shadow: r.Shadow, Global: global,
+			Settles: r.Settle != nil || r.Cost.Field != "", Currency: r.Currency(),
 		})
 		if r.PerAddress > 0 {
 			counted = append(counted, traffic.Rule{Name: r.Name + "/address", Plans: plans, Shadow: r.Shadow, Currency: r.Currency()})

@@ -41,7 +41,9 @@ func (h *Handler) reportDescriptors(ctx context.Context, request KeyRequest, cou
 	return h.reportOf(operator.Who{Label: strings.TrimSpace(request.Client), Kind: descriptorKind}, standings), nil
 }
 
-func (h *Handler) changeDescriptors(ctx context.Context, r *http.Request, name string, request KeyRequest, counters map[string]flyball.Charge) (Report, error) {
+func (h *Handler) changeDescriptors(
+	ctx context.Context, r *http.Request, name string, request KeyRequest, counters map[string]flyball.Charge,
+) (Report, error) {
 	if name != "reset" {
 		return Report{}, invalid("that is a descriptor of the Envoy service, which can be reset but has no bans or overrides")
 	}

@@ -16,7 +16,7 @@ import (
 // A Grant says what became of a top-up.
 type Grant struct {
 	Rule     string `json:"rule"`
-	Amount   string `json:"amount"` // in words
+	Amount   string `json:"amount"` // It is written for people.
 	ID       string `json:"id"`
 	Repeated bool   `json:"repeated"` // The id had been used, so nothing more was granted.
 }

@@ -27,7 +27,8 @@ func (p *Policy) admit(w http.ResponseWriter, r *http.Request) bool {
 	case isCrossSite(r) && !followsLink:
 		writeProblem(w, http.StatusForbidden, "cross_site", "Other web sites may not use the admin listener.")
 	case !p.answersTo(r.Host):
-		writeProblem(w, http.StatusForbidden, "foreign_host", "The admin listener does not answer to this host name. Use localhost, or add the name to admin.hosts.")
+		writeProblem(w, http.StatusForbidden, "foreign_host",
+			"The admin listener does not answer to this host name. Use localhost, or add the name to admin.hosts.")
 	case p.Token == "" && !isLoopback(r.RemoteAddr):
 		writeProblem(w, http.StatusForbidden, "token_needed", "Without admin.token, the admin listener answers only on loopback.")
 	case p.Token == "" || httpx.Bears(r, p.Token):
@@ -40,9 +41,10 @@ func (p *Policy) admit(w http.ResponseWriter, r *http.Request) bool {
 	default:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="flyball"`)
 		if asksForPage {
-			writePage(w, http.StatusUnauthorized) // it holds no data, and asks for the token
+			writePage(w, http.StatusUnauthorized) // The page holds no data, and asks for the token.
 		} else {
-			writeProblem(w, http.StatusUnauthorized, "unauthorized", "The admin token is missing or wrong. Send it as \"Authorization: Bearer TOKEN\".")
+			writeProblem(w, http.StatusUnauthorized, "unauthorized",
+				"The admin token is missing or wrong. Send it as \"Authorization: Bearer TOKEN\".")
 		}
 	}
 	return false

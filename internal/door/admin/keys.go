@@ -18,13 +18,13 @@ import (
 
 // A KeyRequest is the body of a POST to /v1/keys/ACTION. It may hold an API key, which is why it is not a query.
 type KeyRequest struct {
-	Client string `json:"client"`           // a name, an address, a key, or a fingerprint from a top list
-	Rule   string `json:"rule,omitempty"`   // only this one
-	Plan   string `json:"plan,omitempty"`   // of a client that the policy cannot look up
-	For    string `json:"for,omitempty"`    // how long a ban or an override lasts
-	Limit  string `json:"limit,omitempty"`  // of an override; "off" ends it
-	ID     string `json:"id,omitempty"`     // of the ban or override to lift, or of a top-up
-	Amount Amount `json:"amount,omitempty"` // of a top-up
+	Client string `json:"client"`           // It is a name, an address, a key, or a listed fingerprint.
+	Rule   string `json:"rule,omitempty"`   // It narrows the action to one rule.
+	Plan   string `json:"plan,omitempty"`   // It is for a client that the policy cannot look up.
+	For    string `json:"for,omitempty"`    // It is how long a ban or an override lasts.
+	Limit  string `json:"limit,omitempty"`  // It is an override's limit, or "off" to end it.
+	ID     string `json:"id,omitempty"`     // It names a top-up, or the ban or override to lift.
+	Amount Amount `json:"amount,omitempty"` // It is the size of a top-up.
 }
 
 const (
@@ -36,7 +36,7 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", operator.ErrBadSubject, fmt.Sprintf(format, args...))
 }
 
-// keyEndpoint makes a handler of what answers a KeyRequest.
+// keyEndpoint makes an HTTP handler from a function that answers a KeyRequest.
 func keyEndpoint[T any](answer func(context.Context, *http.Request, KeyRequest) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request KeyRequest
@@ -53,7 +53,8 @@ func keyEndpoint[T any](answer func(context.Context, *http.Request, KeyRequest) 
 		case err == nil:
 			writeJSON(w, http.StatusOK, result)
 		case errors.Is(err, operator.ErrBadSubject):
-			writeProblem(w, http.StatusBadRequest, "bad_request", sentence(strings.TrimPrefix(err.Error(), operator.ErrBadSubject.Error()+": ")))
+			cause := strings.TrimPrefix(err.Error(), operator.ErrBadSubject.Error()+": ")
+			writeProblem(w, http.StatusBadRequest, "bad_request", sentence(cause))
 		case errors.Is(err, core.ErrTooManyOverrides):
 			writeProblem(w, http.StatusConflict, "too_many_overrides", sentence(err.Error()))
 		default:
@@ -62,9 +63,10 @@ func keyEndpoint[T any](answer func(context.Context, *http.Request, KeyRequest) 
 	}
 }
 
-// sentence leaves alone a first word that may be a name.
+// sentence makes a sentence of text. It does not capitalize a first word that may be a name.
 func sentence(text string) string {
-	if word, _, _ := strings.Cut(text, " "); slices.Contains([]string{"the", "there", "that", "it", "give", "name", "rule", "say", "only"}, word) {
+	word, _, _ := strings.Cut(text, " ")
+	if slices.Contains([]string{"the", "there", "that", "it", "give", "name", "rule", "say", "only"}, word) {
 		text = strings.ToUpper(text[:1]) + text[1:]
 	}
 	return text + "."

@@ -43,7 +43,7 @@ func dashboardFile(name string) string {
 	if err != nil {
 		panic(err)
 	}
-	return strings.ReplaceAll(string(content), "\r\n", "\n") // as a browser does before it checks a hash
+	return strings.ReplaceAll(string(content), "\r\n", "\n") // A browser does the same before it checks a hash.
 }
 
 func writePage(w http.ResponseWriter, status int) {

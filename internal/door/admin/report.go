@@ -18,20 +18,20 @@ import (
 
 // A Report answers "why is this client limited?".
 type Report struct {
-	Client  string     `json:"client"` // a name, an address or a fingerprint
-	Kind    string     `json:"kind"`   // client, address, value or descriptor
+	Client  string     `json:"client"` // It is a name, an address or a fingerprint.
+	Kind    string     `json:"kind"`   // It is client, address, value or descriptor.
 	Plan    string     `json:"plan,omitempty"`
 	About   string     `json:"about"`
-	Fleet   bool       `json:"fleet"` // the figures are not only this instance's
+	Fleet   bool       `json:"fleet"` // The figures are the whole fleet's.
 	Limited bool       `json:"limited"`
 	Verdict string     `json:"verdict"`
 	Rules   []Standing `json:"rules"`
-	Untold  []string   `json:"untold,omitempty"` // the rules under which this instance cannot tell its limit
-	Apart   []string   `json:"apart,omitempty"`  // the rules that count it under keys which only its requests bring
-	Grant   *Grant     `json:"grant,omitempty"`  // only in the answer to a top-up
+	Untold  []string   `json:"untold,omitempty"` // This instance cannot tell its limit under these rules.
+	Apart   []string   `json:"apart,omitempty"`  // These rules count it under keys that only its requests bring.
+	Grant   *Grant     `json:"grant,omitempty"`  // Only the answer to a top-up has it.
 
 	LimitedBy string         `json:"limited_by,omitempty"`
-	Unsure    bool           `json:"unsure,omitempty"` // It is not limited as far as is known, and the verdict says what is not.
+	Unsure    bool           `json:"unsure,omitempty"` // No known limit refuses it, and the verdict says what is unknown.
 	Bans      []Intervention `json:"bans,omitempty"`   // These are the ones under all rules.
 
 	Unknown     bool     `json:"unknown,omitempty"` // It is no known client, and nothing is counted under it.
@@ -41,14 +41,14 @@ type Report struct {
 // A Standing is what a client has left under one rule. Its waits are in seconds.
 type Standing struct {
 	Rule       string  `json:"rule"`
-	Limit      string  `json:"limit"` // in words
+	Limit      string  `json:"limit"` // It is written for people.
 	Unlimited  bool    `json:"unlimited,omitempty"`
 	Shadow     bool    `json:"shadow,omitempty"`
-	SharedBy   string  `json:"shared_by,omitempty"` // who else draws on it
+	SharedBy   string  `json:"shared_by,omitempty"` // It says who else draws on the allowance.
 	Currency   string  `json:"currency,omitempty"`  // If it is set, the next four are amounts.
-	Capacity   float64 `json:"capacity"`            // with Granted
-	Granted    float64 `json:"granted,omitempty"`   // by top-ups, for this period
-	Used       float64 `json:"used"`                // with debt
+	Capacity   float64 `json:"capacity"`            // It includes Granted.
+	Granted    float64 `json:"granted,omitempty"`   // Top-ups added this for the period.
+	Used       float64 `json:"used"`                // It includes debt.
 	Remaining  float64 `json:"remaining"`
 	ResetAfter int64   `json:"reset_after"`
 	RetryAfter int64   `json:"retry_after"`
@@ -97,7 +97,7 @@ func (h *Handler) report(ctx context.Context, engine *rules.Engine, subject oper
 	return report, nil
 }
 
-// withoutMisreadings leaves out the rules that would take a combined key which is in use for one value that never came.
+// withoutMisreadings leaves out the rules that would read a combined key as one unused value, when that key is in use.
 func withoutMisreadings(file *config.File, who operator.Who, standings []operator.Standing) []operator.Standing {
 	isCombined := func(s operator.Standing) bool {
 		rule := file.Rule(s.Rule)
@@ -125,7 +125,10 @@ func bannedWords(until time.Time) string {
 }
 
 func (h *Handler) reportOf(who operator.Who, standings []operator.Standing) Report {
-	report := Report{Client: who.Label, Kind: who.Kind, Plan: who.Plan, About: about(who), Fleet: h.Store.Stats().Shared, Rules: []Standing{}}
+	report := Report{
+		Client: who.Label, Kind: who.Kind, Plan: who.Plan, About: about(who), Fleet: h.Store.Stats().Shared,
+		Rules: []Standing{},
+	}
 	var told, untold []operator.Standing
 	for _, s := range standings {
 		if s.Untold != "" {
@@ -163,7 +166,7 @@ func (h *Handler) reportOf(who operator.Who, standings []operator.Standing) Repo
 	return report
 }
 
-// noteUntold keeps the report from passing for complete.
+// noteUntold makes the report say which rules it could not judge.
 func (r *Report) noteUntold(untold []operator.Standing) {
 	if len(untold) == 0 {
 		return

@@ -12,7 +12,7 @@ import (
 	"github.com/flyball/flyball/internal/observe/traffic"
 )
 
-// How much of a large policy and its clients /v1/traffic lists.
+// These bound how much of a large policy and its clients /v1/traffic lists.
 const (
 	listedRules   = 40
 	listedClients = 10
@@ -31,7 +31,7 @@ type status struct {
 	Warnings   []string `json:"warnings"`
 	ReadOnly   bool     `json:"read_only"` // The caller's token cannot change anything.
 
-	Shedding map[string]shed.Stats `json:"shedding,omitempty"` // by upstream
+	Shedding map[string]shed.Stats `json:"shedding,omitempty"` // It is keyed by upstream.
 
 	Requests  map[string]uint64 `json:"requests"`
 	Decisions total             `json:"decision_nanoseconds"`
@@ -51,7 +51,7 @@ type storeStatus struct {
 	FileDamaged bool `json:"file_damaged"`
 }
 
-// A total runs from the start. Two of them give the mean of the time between.
+// A total counts from the start. The difference of two gives the mean for the time between them.
 type total struct {
 	Count uint64 `json:"count"`
 	Sum   uint64 `json:"sum"`

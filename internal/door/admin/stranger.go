@@ -24,7 +24,7 @@ type stranger struct {
 	miscased    bool // The first suggestion differs only in case.
 }
 
-// meet returns the subject of a request, and a stranger if that is what it is.
+// meet returns the subject of a request, and also a stranger if nothing is known of that subject.
 func (h *Handler) meet(ctx context.Context, engine *rules.Engine, request KeyRequest) (operator.Subject, *stranger, error) {
 	subject, err := h.subjectOf(ctx, engine, request)
 	if err != nil || subject.Public || subject.Charged || subject.Text == "" {
@@ -79,7 +79,7 @@ func canBeBrought(file *config.File, r *config.Rule) bool {
 	return file.API != nil || r.At == config.App || len(r.Key) > 1 || !r.HasKey(config.KeyClient)
 }
 
-// names returns those that can be suggested: the clients in the file, and whoever called in the last minute.
+// names returns the names to suggest: the clients in the file, and whoever called in the last minute.
 func (h *Handler) names(engine *rules.Engine) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, label := range h.Recorder.Labels() {
@@ -93,7 +93,7 @@ func (h *Handler) names(engine *rules.Engine) iter.Seq[string] {
 	}
 }
 
-// explain keeps a report from passing for that of a client with a full allowance.
+// explain makes the report say that the subject is unknown, so that nobody takes it for a client with a full allowance.
 func (s *stranger) explain(report *Report) {
 	report.Suggestions = s.suggestions
 	if !s.untold {
@@ -112,7 +112,7 @@ func (s *stranger) names() string {
 	return strings.Join(s.suggestions[:min(len(s.suggestions), 3)], " or ")
 }
 
-// objection says why a change would miss, unless it may be meant for a key that has yet to call.
+// objection says why a change would have no effect. There is none if it may be meant for a key that has yet to call.
 func (s *stranger) objection() error {
 	switch {
 	case s == nil || s.possible && !s.miscased:

@@ -42,7 +42,7 @@ func (h *Handler) subjectOf(ctx context.Context, engine *rules.Engine, request K
 	subject.Text = seen.Key
 	if subject.Rule == "" {
 		if who, _, err := operator.Of(engine).Lookup(ctx, subject); err == nil && who.Label == label {
-			return subject, nil // as if the key itself were given, so under all its rules
+			return subject, nil // It is as if the key itself were given, so all its rules apply.
 		}
 	}
 	subject.Rule, subject.Charged = seen.Rule, true

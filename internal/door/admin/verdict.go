@@ -43,7 +43,7 @@ func admitsCheaper(s operator.Standing) bool {
 	return !s.Unavailable && s.Remaining > 0 && s.Remaining >= s.Costs.Least && s.Costs.Least < s.Costs.Most
 }
 
-// waitOfAll is 0 under a limit that refuses only some requests.
+// waitOfAll is how long the limit refuses every request. It is 0 if the limit refuses only some.
 func waitOfAll(s operator.Standing) time.Duration {
 	if admitsCheaper(s) {
 		return 0
@@ -73,7 +73,8 @@ func whyRefused(s operator.Standing) string {
 		return fmt.Sprintf("Limited by %s on some routes: requests that cost more than %s are refused, and the costliest costs %s.",
 			s.Rule, amount(s.Remaining), amount(s.Costs.Most))
 	case s.Degraded:
-		return fmt.Sprintf("Limited by %s on this instance: Redis is out of reach, and this instance's share of %s is spent.", s.Rule, whose)
+		return fmt.Sprintf("Limited by %s on this instance: Redis is out of reach, and this instance's share of %s is spent.",
+			s.Rule, whose)
 	case core.DefOf(s.Limit).Kind == core.Concurrent:
 		return fmt.Sprintf("Limited by %s: all slots are in use, until a request ends.", s.Rule)
 	case s.Remaining > 0:

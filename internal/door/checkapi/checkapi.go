@@ -19,7 +19,7 @@ import (
 //go:embed openapi.json
 var openAPI []byte
 
-// callerGone is read only by a caller that closed just its own half of the connection.
+// callerGone is the answer to a caller that has hung up. Only one that closed just its sending half reads it.
 var callerGone = httpx.Refusal{
 	Status: http.StatusBadRequest, Code: "bad_request", Message: "The connection closed before the answer, so no slot is held.",
 }

@@ -29,7 +29,7 @@ const (
 	receiptPrefix = "r1."
 )
 
-// A serial is the open start of a receipt: its series, and its number in that.
+// A serial is the unencrypted start of a receipt: its series, and its number in that series.
 type serial struct {
 	series core.SeriesID
 	number uint16
@@ -53,7 +53,7 @@ type issuer struct {
 
 	mu     sync.Mutex
 	series core.SeriesID
-	sealer cipher.AEAD // nil if the store did not take the series
+	sealer cipher.AEAD // It is nil if the store did not take the series.
 	issued int
 	until  time.Time
 }

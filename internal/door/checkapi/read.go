@@ -18,12 +18,12 @@ import (
 	"github.com/flyball/flyball/internal/rules"
 )
 
-// Limits on a request.
+// These bound a request.
 const (
 	MaxBody    = 256 << 10
-	MaxCharges = flyball.MaxCharges / 2 // a rule with a ban takes two
+	MaxCharges = flyball.MaxCharges / 2 // A rule with a ban makes two charges.
 
-	maxSettlement = 3 * MaxBody // a check's charges, in the receipt and again beside it
+	maxSettlement = 3 * MaxBody // A settlement has the check's charges in its receipt, and again beside it.
 )
 
 // A charge is a rules.Named on the wire.
@@ -34,7 +34,8 @@ type charge struct {
 	Cost cost   `json:"cost"`
 }
 
-// readCharges returns those of a check or a peek, and how long their slots may be held. If it cannot, it answers and reports false.
+// readCharges returns the charges of a check or a peek, and how long their slots may be held. If it cannot, it
+// answers and reports false.
 func readCharges(w http.ResponseWriter, r *http.Request, e *rules.Engine) (charges []rules.Named, hold time.Duration, ok bool) {
 	var body struct {
 		Charges []charge `json:"charges"`

@@ -15,21 +15,21 @@ import (
 
 // A receipt says what a check charged. It holds the keys, so it travels only sealed.
 type receipt struct {
-	Expires   int64      `json:"e"`          // in Unix microseconds
-	At        int64      `json:"t"`          // the store's time
-	Degraded  bool       `json:"d,omitzero"` // the charges are not all in the keys' own state
-	Estimates []estimate `json:"g"`          // one for each charge of the check
+	Expires   int64      `json:"e"`          // It is in Unix microseconds.
+	At        int64      `json:"t"`          // It is the store's time.
+	Degraded  bool       `json:"d,omitzero"` // Some charges are not in the keys' own state.
+	Estimates []estimate `json:"g"`          // There is one for each charge of the check.
 	Holding   *holding   `json:"h,omitzero"`
 
-	serial serial            // once it is opened
-	store  core.ReceiptStore // which has its series
+	serial serial            // It is set once the receipt is opened.
+	store  core.ReceiptStore // This store has the receipt's series.
 }
 
 type estimate struct {
 	Rule  string `json:"r"`
 	Key   string `json:"k"`
 	Plan  string `json:"p,omitzero"`
-	State uint32 `json:"s,omitzero"` // see stateOf; 0 if nothing was charged
+	State uint32 `json:"s,omitzero"` // It comes from stateOf, and is 0 if nothing was charged.
 	Cost  int64  `json:"c,omitzero"`
 	Slot  bool   `json:"o,omitzero"` // The rule is concurrent, so there is no cost to correct.
 
@@ -48,8 +48,8 @@ func (g *estimate) settlement(e *rules.Engine, actual *int64) (rules.Settlement,
 // receipts issues and opens them.
 type receipts struct {
 	now    func() time.Time
-	shared *issuer // nil unless the store is a fleet's
-	local  *issuer // for charges made in this process
+	shared *issuer // It is nil unless the store is a fleet's.
+	local  *issuer // It is for charges that were made in this process.
 }
 
 func newReceipts(store core.Store, now func() time.Time) receipts {
@@ -64,7 +64,10 @@ func newReceipts(store core.Store, now func() time.Time) receipts {
 // issue returns the receipt of a check that was admitted.
 func (rs receipts) issue(charges []rules.Named, ticket *rules.Ticket, held *holding) string {
 	now := rs.now()
-	r := receipt{Expires: now.Add(ReceiptLife).UnixMicro(), At: ticket.Decision.Time().UnixMicro(), Degraded: ticket.Decision.Degraded, Estimates: make([]estimate, len(charges))}
+	r := receipt{
+		Expires: now.Add(ReceiptLife).UnixMicro(), At: ticket.Decision.Time().UnixMicro(),
+		Degraded: ticket.Decision.Degraded, Estimates: make([]estimate, len(charges)),
+	}
 	r.Holding = held
 	for i, n := range charges {
 		terms := ticket.TermsOf(i)
@@ -79,7 +82,7 @@ func (rs receipts) issue(charges []rules.Named, ticket *rules.Ticket, held *hold
 			g.State, g.Cost = stateOf(ticket.Charges[i].Limit), ticket.Charges[i].Cost()
 		}
 	}
-	content, _ := json.Marshal(&r) // its text came as JSON
+	content, _ := json.Marshal(&r) // Its text came as JSON, so this cannot fail.
 	if rs.shared != nil && !r.Degraded && (held == nil || held.Local == 0) {
 		if text, ok := rs.shared.issue(content, now); ok {
 			return text

@@ -16,15 +16,16 @@ import (
 var (
 	notOpen   = httpx.Refusal{Status: http.StatusConflict, Code: "receipt_not_open", Message: core.ErrReceiptNotOpen.Error()}
 	storeAway = httpx.Refusal{
-		Status: http.StatusServiceUnavailable, RetryAfter: time.Second, Code: "rate_limit_unavailable", Message: "the store is away: send the receipt again later",
+		Status: http.StatusServiceUnavailable, RetryAfter: time.Second,
+		Code: "rate_limit_unavailable", Message: "the store is away: send the receipt again later",
 	}
 )
 
 // A settlement is the body of a call to settle. It gives the actual costs in one of two ways.
 type settlement struct {
 	Receipt string   `json:"receipt"`
-	Costs   []cost   `json:"costs"`   // in the check's order; null keeps the estimate
-	Charges []charge `json:"charges"` // by rule, and if need be by key
+	Costs   []cost   `json:"costs"`   // They are in the check's order, and null keeps an estimate.
+	Charges []charge `json:"charges"` // Each names its rule and, if need be, its key.
 }
 
 // Settle corrects a check's charges to their actual costs, and frees its slots. Bad input leaves the receipt open.
@@ -142,7 +143,8 @@ func (s *settlement) costsOf(estimates []estimate) ([]cost, error) {
 	case len(s.Costs) == len(estimates):
 		return s.Costs, nil
 	case len(s.Costs) > 0:
-		return nil, fmt.Errorf("costs lists %d, and the check had %d charges: give one for each, or null to keep its estimate", len(s.Costs), len(estimates))
+		return nil, fmt.Errorf("costs lists %d, and the check had %d charges: give one for each, or null to keep its estimate",
+			len(s.Costs), len(estimates))
 	}
 	costs := make([]cost, len(estimates))
 	for i, actual := range s.Charges {

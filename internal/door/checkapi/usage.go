@@ -2,7 +2,7 @@ package checkapi
 
 import "github.com/flyball/flyball/internal/rules"
 
-// usagesOf returns the books of each of a request's count charges. One that is unlimited or was not judged has nil.
+// usagesOf returns the usage of each of a request's count charges. It is nil for one that is unlimited or was not judged.
 func usagesOf(ticket *rules.Ticket, count int) []*rules.Usage {
 	usages := make([]*rules.Usage, count)
 	charges, results := ticket.Judged()

@@ -27,7 +27,7 @@ const envoyEndpoint = Prefix + "envoy"
 // traefikPatience is within the fixed 30 seconds after which Traefik answers 500. No queue may hold a request for longer.
 const traefikPatience = 28 * time.Second
 
-// nginx passes on only a 401 or 403 and drops the body, so its refusals travel in these.
+// nginx passes on only a 401 or 403 and drops the body, so its refusals travel in these headers.
 const (
 	statusHeader = "X-Flyball-Status"
 	bodyHeader   = "X-Flyball-Body"
@@ -88,19 +88,21 @@ func originalOf(r *http.Request, proxy string) (*http.Request, error) {
 	original.RemoteAddr = strings.TrimSpace(hops[strings.LastIndexByte(hops, ',')+1:])
 	target := strings.TrimPrefix(r.RequestURI, envoyEndpoint)
 	if proxy != "envoy" {
-		original.Method, original.Host, target = forwarded("X-Forwarded-Method"), r.Header.Get("X-Forwarded-Host"), forwarded("X-Forwarded-Uri")
+		original.Method, original.Host = forwarded("X-Forwarded-Method"), r.Header.Get("X-Forwarded-Host")
+		target = forwarded("X-Forwarded-Uri")
 	}
 	if missing != nil {
 		return nil, missing
 	}
 	var err error
 	if original.URL, err = url.ParseRequestURI(target); err != nil {
-		return nil, errors.New("the request's path is not valid") // err would quote the query, which may hold a key
+		return nil, errors.New("the request's path is not valid") // err would quote the query, which may hold a key.
 	}
 	return &original, nil
 }
 
-// refuseBelow500 is for Envoy, which takes any 5xx for a failure of ours, and under failure_mode_allow lets the request through.
+// refuseBelow500 is for Envoy, which takes any 5xx for a failure of ours, and under failure_mode_allow
+// lets the request through.
 func refuseBelow500(refusal httpx.Refusal, w http.ResponseWriter) {
 	if refusal.Status >= http.StatusInternalServerError {
 		refusal.Status = http.StatusTooManyRequests
@@ -113,5 +115,5 @@ func refuseInHeaders(refusal httpx.Refusal, w http.ResponseWriter) {
 	h := w.Header()
 	refusal.SetRetryAfter(h)
 	h[statusHeader], h[bodyHeader] = []string{strconv.Itoa(refusal.Status)}, []string{string(body)}
-	w.WriteHeader(http.StatusForbidden) // without a body, or nginx would close the connection
+	w.WriteHeader(http.StatusForbidden) // It has no body, or nginx would close the connection.
 }

@@ -20,8 +20,10 @@ func (s State) Admit(shape *core.Shape, now, cost int64, maxDelay time.Duration)
 		return s, Undecided, 0
 	case shape.Kind.IsBucket():
 		s = s.drained(at, shape.Rate, shape.Period)
-		if spent = s.bucketSpent(); spent > 0 && shape.Kind == core.LeakyBucket {
-			if delay = s.Until(shape, now, shape.Capacity); delay > maxDelay {
+		spent = s.bucketSpent()
+		if spent > 0 && shape.Kind == core.LeakyBucket {
+			delay = s.Until(shape, now, shape.Capacity)
+			if delay > maxDelay {
 				return s, -1, 0
 			}
 		}

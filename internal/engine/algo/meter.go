@@ -13,7 +13,7 @@ import (
 // MaxSpent is where debt saturates. It is low enough for Lua's numbers to stay exact.
 const MaxSpent = 1_000_000_000_000_000
 
-// AtEpoch is the instant 0 as the time of a charge, where 0 itself means the most recent spending.
+// AtEpoch stands for the instant 0 as the time of a charge, because 0 itself means the most recent spending.
 const AtEpoch = -1
 
 // latest is a time of charge that lies in the current window, whichever that is.
@@ -22,7 +22,7 @@ const latest = math.MaxInt64
 // State is what a store keeps for a key; the zero State is a new key's.
 // The file of each algorithm says what A and B hold.
 type State struct {
-	At   int64 // when A and B were true; it goes back only after a clock was corrected
+	At   int64 // A and B were true at this time. It goes back only after a clock was corrected.
 	A, B int64
 }
 
@@ -31,13 +31,13 @@ type State struct {
 type Meter struct {
 	State
 	Log      Log
-	Granted  int64 // what top-ups add to a fixed window's capacity; a store keeps it beside State
+	Granted  int64 // Top-ups add this to a fixed window's capacity. A store keeps it beside State.
 	Shape    *core.Shape
 	Calendar *core.Calendar
 
-	free     int64 // floor(capacity - spent); negative in debt
-	lag      int64 // how far the caller's clock is behind At
-	rewound  bool  // Advance moved the state back or its window's end, which only saving it makes last
+	free     int64 // It is floor(capacity - spent), which is negative in debt.
+	lag      int64 // The caller's clock is this far behind At.
+	rewound  bool  // Advance moved the state or its window's end back, so the state must be saved.
 	wait     time.Duration
 	delay    time.Duration
 	maxDelay time.Duration

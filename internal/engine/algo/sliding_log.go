@@ -22,7 +22,7 @@ type Log []Entry
 // An Entry stands for the calls of one microsecond.
 type Entry struct {
 	At    int64
-	Total int64 // the cost of this entry and all before it; only differences count, so it may wrap
+	Total int64 // It is the cost of this entry and all before it. Only differences count, so it may wrap.
 }
 
 func (l Log) totalBefore(i int) int64 {
@@ -54,7 +54,8 @@ func (m *Meter) untilLogHolds(room int64) int64 {
 }
 
 func (m *Meter) spendLog(cost int64) {
-	if cost = min(cost, MaxSpent-m.Spent()); cost == 0 {
+	cost = min(cost, MaxSpent-m.Spent())
+	if cost == 0 {
 		return
 	}
 	m.free -= cost
@@ -74,7 +75,8 @@ func (m *Meter) spendLog(cost int64) {
 
 func (m *Meter) dropExpired() {
 	expired, live := m.Log.totalBefore(int(m.B)), m.Log[m.B:]
-	if m.Log = m.Log[:0]; cap(m.Log) > 8*len(live)+64 {
+	m.Log = m.Log[:0]
+	if cap(m.Log) > 8*len(live)+64 {
 		m.Log = make(Log, 0, 2*len(live)+1)
 	}
 	for _, e := range live {
@@ -104,7 +106,7 @@ func (m *Meter) creditNewest(cost int64) {
 	}
 }
 
-// creditFrom takes cost from the entry at first, and what that lacks from those after it.
+// creditFrom takes cost back from the entry at first, and any rest from the entries after it.
 func (m *Meter) creditFrom(first int, cost int64) {
 	before := m.Log.totalBefore(first)
 	cost = min(cost, m.Log.totalBefore(len(m.Log))-before)

@@ -15,7 +15,8 @@ func (s State) drained(now, rate, period int64) State {
 	}
 	spentHi, spentLo := mulAdd(s.A, period, s.B)
 	lo, borrow := bits.Sub64(spentLo, lo, 0)
-	if hi, borrow = bits.Sub64(spentHi, hi, borrow); borrow != 0 {
+	hi, borrow = bits.Sub64(spentHi, hi, borrow)
+	if borrow != 0 {
 		return State{At: now}
 	}
 	whole, part := bits.Div64(hi, lo, uint64(period))
@@ -24,7 +25,7 @@ func (s State) drained(now, rate, period int64) State {
 
 func (s State) bucketSpent() int64 { return s.A + min(s.B, 1) }
 
-// untilBucketHolds returns the wait until at most room is spent; room must not exceed what is.
+// untilBucketHolds returns the wait until at most room is spent. room must not exceed what is spent now.
 func (s State) untilBucketHolds(shape *core.Shape, room int64) int64 {
 	return mulAddDiv(s.A-room, shape.Period, s.B+shape.Rate-1, shape.Rate)
 }
@@ -36,14 +37,15 @@ func (m *Meter) advanceBucket(now, storedRate int64) {
 
 func (m *Meter) spendBucket(cost int64) {
 	m.A += cost
-	if m.free = m.Shape.Capacity - m.bucketSpent(); m.free < 0 {
+	m.free = m.Shape.Capacity - m.bucketSpent()
+	if m.free < 0 {
 		m.saturateDebt()
 	}
 }
 
 func (m *Meter) saturateDebt() {
 	most := int64(MaxSpent)
-	if hi, _ := mulAdd(m.Shape.Rate, core.MaxDrain.Microseconds(), 0); hi < uint64(m.Shape.Period)/2 { // the quotient fits
+	if hi, _ := mulAdd(m.Shape.Rate, core.MaxDrain.Microseconds(), 0); hi < uint64(m.Shape.Period)/2 { // The quotient fits.
 		most = min(most, mulAddDiv(m.Shape.Rate, core.MaxDrain.Microseconds(), 0, m.Shape.Period))
 	}
 	if m.A >= most {

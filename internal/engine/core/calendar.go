@@ -28,7 +28,7 @@ type Calendar struct {
 	weekday time.Weekday
 	second  int
 
-	last atomic.Pointer[[2]int64] // the window most recently asked for
+	last atomic.Pointer[[2]int64] // It is the window that was last asked for.
 }
 
 func newCalendar(spec *Spec) (*Calendar, error) {

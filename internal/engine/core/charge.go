@@ -18,11 +18,11 @@ type Mode uint8
 
 // The modes.
 const (
-	Enforce Mode = iota // charged if the call is admitted
-	Shadow              // never refuses or delays the call; charged if it fits and the call is admitted
-	Check               // judged, never charged
-	Force               // judged, and charged whatever the verdict, into debt if need be
-	Credit              // not judged: its cost is given back, whatever the verdict
+	Enforce Mode = iota // It is charged if the call is admitted.
+	Shadow              // It is charged if it fits an admitted call, and never refuses or delays one.
+	Check               // It is judged, but never charged.
+	Force               // It is judged, and charged whatever the verdict, into debt if need be.
+	Credit              // It is not judged: its cost is given back, whatever the verdict.
 )
 
 // Binds reports whether a charge in this mode can refuse its call.
@@ -94,16 +94,16 @@ func IsPlain(c Charge) bool {
 
 // A Result is the outcome of one charge of a call.
 type Result struct {
-	Remaining  int64         // after the call; math.MaxInt64 under a ban that is not in force
-	RetryAfter time.Duration // until this charge alone would fit; 0 if it does
-	ResetAfter time.Duration // until Remaining next grows; 0 when nothing is spent
-	Delay      time.Duration // leaky bucket: until all that was queued before has drained
+	Remaining  int64         // It is what the call leaves, or math.MaxInt64 under a ban that is not in force.
+	RetryAfter time.Duration // It is the wait until this charge alone would fit, or 0 if it does.
+	ResetAfter time.Duration // It is the wait until Remaining next grows, or 0 when nothing is spent.
+	Delay      time.Duration // It is the wait until all that a leaky bucket had queued before has drained.
 
-	Used      int64 // after the call, rounded up; in debt it exceeds the capacity
-	Granted   int64 // what top-ups add to the capacity until WindowEnd
-	WindowEnd int64 // of a fixed window or a quota; 0 under other limits
+	Used      int64 // It is what is spent after the call, rounded up. In debt it exceeds the capacity.
+	Granted   int64 // Top-ups add this to the capacity until WindowEnd.
+	WindowEnd int64 // It is the end of a fixed window or a quota, and 0 under other limits.
 
-	Fits        bool // true even where another charge refused the call
-	Degraded    bool // judged by something other than the key's own, shared state
-	Unavailable bool // refused because the store is away, not because the key is spent
+	Fits        bool // The limit had room, even if another charge refused the call.
+	Degraded    bool // It was judged by something other than the key's own, shared state.
+	Unavailable bool // It was refused because the store is away, not because the key is spent.
 }

@@ -20,7 +20,8 @@ func Correct(ctx context.Context, store Store, receipt Receipt, corrections []Ch
 
 // CorrectInto is Correct, and writes where each key then stands.
 func CorrectInto(ctx context.Context, store Store, receipt Receipt, corrections []Charge, results []Result) error {
-	receipt.ID = cmp.Or(receipt.ID, 1) // Only slots need the call's own ID. Any other tells the epoch from no receipt.
+	// Only slots need the call's own ID. Any ID but 0 shows that there is a receipt, even one from the epoch.
+	receipt.ID = cmp.Or(receipt.ID, 1)
 	_, err := store.Apply(context.WithoutCancel(ctx), Call{Corrects: receipt}, corrections, results)
 	return err
 }

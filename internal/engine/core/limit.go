@@ -48,11 +48,11 @@ func kindOf(algorithm Algorithm) (Kind, bool) {
 
 // A Shape is the numbers of a limit: enough to read its stored state without the limit at hand.
 type Shape struct {
-	Rate     int64 // 0 refuses everything, and keeps no state
+	Rate     int64 // A rate of 0 refuses everything, and keeps no state.
 	Capacity int64
-	Period   int64 // 0 in calendar quotas, concurrency limits and bans
+	Period   int64 // It is 0 in calendar quotas, concurrency limits and bans.
 	Kind     Kind
-	Durable  bool // a ban, or a period of a day or more: worth keeping across a restart
+	Durable  bool // It is a ban, or its period is a day or more, so a restart must not forget it.
 	Saved    bool // The limit is durable, or its period is over a minute. A state file that is in use keeps it.
 	Cycled   bool // The quota follows a billing cycle, so the end of a stored window may have to move.
 }
@@ -68,8 +68,8 @@ func (s *Shape) SameNumbers(other *Shape) bool {
 // A Def is what a Limit refers to. It never changes.
 type Def struct {
 	Shape
-	ID       [2]uint64 // a hash of AppendIdentity that holds within this process only
-	Calendar *Calendar // nil unless a calendar quota
+	ID       [2]uint64 // It is a hash of AppendIdentity, which holds only within this process.
+	Calendar *Calendar // It is nil unless the limit is a calendar quota.
 	Spec     Spec
 	Currency money.Currency // If it is set, the units are its millionths.
 }

@@ -9,12 +9,12 @@ import (
 	"time"
 )
 
-// Bounds on the numbers of a limit.
+// These bound the numbers of a limit.
 const (
-	MaxAmount = 1_000_000_000_000 // of Limit, Burst and Queue
+	MaxAmount = 1_000_000_000_000 // It bounds Limit, Burst and Queue.
 	MinPeriod = time.Millisecond
 	MaxPeriod = 366 * 24 * time.Hour
-	MaxDrain  = 36525 * 24 * time.Hour // 100 years: the longest that a bucket may take to empty
+	MaxDrain  = 36525 * 24 * time.Hour // A bucket may take at most 100 years to empty.
 )
 
 // NoQueue as a Spec's Queue makes a leaky bucket that never queues.
@@ -45,26 +45,26 @@ type FailureMode string
 
 // The failure modes.
 const (
-	FailLocal FailureMode = "local" // enforce this instance's share in memory
+	FailLocal FailureMode = "local" // Each instance enforces its share in memory.
 	FailAllow FailureMode = "allow"
 	FailDeny  FailureMode = "deny"
 )
 
-// A Spec describes a limit.
+// A Spec describes a limit. Its fields are those of flyball.Spec, which documents them.
 type Spec struct {
 	Name      string
 	Algorithm Algorithm
-	Limit     int64         // units a period, or slots of a concurrency limit; 0 refuses everything
-	Period    time.Duration // unset in a calendar quota and a concurrency limit
-	Burst     int64         // token bucket only; 0 means Limit
-	Queue     int64         // leaky bucket only; 0 means what drains in 30 s, at most Limit; see NoQueue
+	Limit     int64
+	Period    time.Duration
+	Burst     int64
+	Queue     int64
 	OnFailure FailureMode
 	Prefetch  bool // A shared store may take allowance ahead of time.
 
-	Calendar CalendarUnit   // makes a quota that starts anew each day, week or month
-	Zone     *time.Location // of Calendar; nil means UTC
+	Calendar CalendarUnit
+	Zone     *time.Location
 
-	CycleStart time.Time // moves the start of a Calendar's weeks or months
+	CycleStart time.Time
 }
 
 // NewLimit checks spec and fills in its defaults.
@@ -96,7 +96,8 @@ func (d *Def) resolve() error {
 	case spec.Name == "":
 		return errors.New("the name is empty")
 	case !known:
-		return fmt.Errorf("unknown algorithm %q: use token_bucket, leaky_bucket, fixed_window, sliding_counter or sliding_log", spec.Algorithm)
+		return fmt.Errorf("unknown algorithm %q: use token_bucket, leaky_bucket, fixed_window, "+
+			"sliding_counter or sliding_log", spec.Algorithm)
 	case spec.OnFailure != "" && spec.OnFailure != FailLocal && spec.OnFailure != FailAllow && spec.OnFailure != FailDeny:
 		return fmt.Errorf("unknown failure mode %q: use local, allow or deny", spec.OnFailure)
 	case spec.Limit < 0 || spec.Limit > MaxAmount:

@@ -29,7 +29,8 @@ type Sealed interface{ unseal() Store }
 // Unseal returns the Store inside a flyball.Store.
 func Unseal(s Sealed) Store { return s.unseal() }
 
-// A Store keeps what each key has spent, and owns the clock. Its implementations are the memory store and that of package redisstore.
+// A Store keeps what each key has spent, and owns the clock. Its implementations are the memory store and
+// that of package redisstore.
 type Store interface {
 	// Apply judges and charges in one atomic step, and writes one result for each charge.
 	// The charges are valid, and no two refer to the same state. Apply keeps neither slice.
@@ -41,7 +42,7 @@ type Store interface {
 	// UseClock replaces the store's clock. It is called, if at all, before any other method.
 	UseClock(now func() time.Time)
 
-	// SetOverride stores o in place of any with its ID. One that has ended only removes.
+	// SetOverride stores o in place of any override with its ID. If o has ended, it only removes that one.
 	SetOverride(ctx context.Context, o Override) error
 
 	// Overrides returns a view that must not be changed, with no I/O, and may hold
@@ -65,8 +66,8 @@ type Call struct {
 
 // A Receipt identifies a call to the store that judged it.
 type Receipt struct {
-	At       int64  // the store's time
-	ID       uint64 // not 0, and shared with no other call; it names the call's slots
+	At       int64  // It is the store's time.
+	ID       uint64 // It is unique and not 0, and names the call's slots.
 	Degraded bool   // Some result of the call was degraded.
 }
 
@@ -82,30 +83,30 @@ type OverrideID [16]byte
 // An Override is an operator's ban or change of limit, of which every instance holds a copy.
 type Override struct {
 	ID    OverrideID
-	Value string // opaque to the store; never a secret
+	Value string // The store does not read it. It is never a secret.
 	Until time.Time
 }
 
-// Stats describes a store. Counts run from its start.
+// Stats describes a store. Its fields are those of flyball.Stats, which documents them.
 type Stats struct {
-	Shared    bool  // its state is the fleet's, not only this instance's
-	Degraded  bool  // shared state is out of reach now
-	Instances int   // that share it
-	Keys      int64 // held in this process
-	Evicted   int64 // live keys forgotten to make room
+	Shared    bool
+	Degraded  bool
+	Instances int
+	Keys      int64
+	Evicted   int64
 	StateFile FileStats
 
-	Journal        int64 // entries that wait for Redis
-	JournalDropped int64 // entries that will never reach it
+	Journal        int64
+	JournalDropped int64
 
-	Backlogged int64 // calls decided here because too many waited for Redis
-	Unstored   int64 // calls with a key for which Redis had no room
+	Backlogged int64
+	Unstored   int64
 
 	Prefetched     int64 // charges decided from prefetched allowance
 	PrefetchedKeys int64 // keys of which this instance holds some
 
-	BatchSizes Histogram // calls in each round trip
-	RoundTrips Histogram // in microseconds
+	BatchSizes Histogram
+	RoundTrips Histogram
 }
 
 // FileStats describes a store's state file.

@@ -22,7 +22,7 @@ var errLaterVersion = errors.New("a later version of flyball wrote it; upgrade, 
 
 // A header says how much of a file counts. It is written last, so bytes past its size are a save that never finished.
 type header struct {
-	snapshotSize int64 // where the changes start
+	snapshotSize int64 // The changes start here.
 	size         int64
 }
 
@@ -40,7 +40,7 @@ func appendFrame(b, records []byte) []byte {
 
 // contents is what could be read of a file.
 type contents struct {
-	runs   [][]byte // of records, oldest first, up to any damage
+	runs   [][]byte // They are runs of records, oldest first, up to any damage.
 	header header   // It is zero unless the file is whole and in the current format.
 	damage string   // It is empty if the file is whole.
 }
@@ -102,7 +102,8 @@ func endsInChecksum(b []byte) bool {
 	return crc32.ChecksumIEEE(b[:end]) == binary.LittleEndian.Uint32(b[end:])
 }
 
-// isForeign reports whether a file is something else that was named by mistake. Damage leaves most of the first line, or zeros.
+// isForeign reports whether a file is something else that was named by mistake. Damage leaves most of
+// the first line, or zeros.
 func isForeign(file []byte) bool {
 	wrong := 0
 	for i, b := range file[:min(len(file), len(magic))] {

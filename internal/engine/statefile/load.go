@@ -13,7 +13,7 @@ import (
 func locate(path string) (string, error) {
 	if info, err := os.Stat(filepath.Clean(path)); err == nil && !info.Mode().IsRegular() {
 		return "", errors.New("it is a directory or a device; name a file")
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) { // such as a loop of links
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) { // A loop of links is such an error.
 		return "", err
 	}
 	target, err := os.Readlink(path)

@@ -25,9 +25,9 @@ type File struct {
 	store      *memory.Store
 	main, copy journal
 	lock       io.Closer // It is nil while the disk is too full to make it.
-	unwritten  []byte    // a frame that has left the store, and is not yet in main
-	compactAt  int64     // the size at which main is written anew
-	damaged    *[]byte   // what main held at the start, until it is kept aside
+	unwritten  []byte    // This frame has left the store, and is not yet in main.
+	compactAt  int64     // At this size, main is written anew.
+	damaged    *[]byte   // It is what main held at the start, until that has been kept aside.
 	stats      core.FileStats
 
 	stop, stopped chan struct{}
@@ -151,7 +151,7 @@ func (f *File) flush() error {
 
 func (f *File) damagedPath() string { return f.main.path + ".damaged" }
 
-// rewrite saves a snapshot in place of the file, from which the store's changes no longer follow.
+// rewrite replaces the file with a snapshot, for when the store's changes can no longer be appended to it.
 func (f *File) rewrite() error {
 	f.main.header, f.copy.header, f.unwritten = header{}, header{}, nil
 	if f.damaged != nil {

@@ -68,7 +68,8 @@ func whyNotAdded(path string, content []byte, name string) error {
 		return fmt.Errorf("nothing was added, since the file has errors:\n%w", err)
 	}
 	if i, taken := t.byName[digestOfText(name)]; taken {
-		return fmt.Errorf("%s:%d already has the client %q: for a second key, run flyball clients key and list its hash there", path, t.records[i].line, name)
+		return fmt.Errorf("%s:%d already has the client %q: for a second key, run flyball clients key and list its hash there",
+			path, t.records[i].line, name)
 	}
 	return fmt.Errorf(`cannot append to %s: it must be UTF-8, and end in a list whose entries start with "- "`, path)
 }

@@ -17,17 +17,17 @@ const (
 
 // An answer is what a lookup or a token said of a client, apart from any policy.
 type answer struct {
-	entry   config.ClientEntry // without a name, the key is unknown
-	doubt   Doubt              // or not known to be either
+	entry   config.ClientEntry // An entry without a name means that the key is unknown.
+	doubt   Doubt              // If it is set, nobody could say whether the key is known.
 	claims  map[string]any
-	roles   []string // of a token, among which its plan may be
-	signers *keySet  // that verified the token
-	size    int      // of the text that it was read from
+	roles   []string // They are a token's, and its plan may be among them.
+	signers *keySet  // These keys verified the token.
+	size    int      // It is the length of the text that the answer was read from.
 
-	asked   config.KeyHash // what the lookup was asked about
-	notices [2]notice      // for that, and for the client's name
+	asked   config.KeyHash // The lookup was asked about this.
+	notices [2]notice      // One is for what was asked, and one for the client's name.
 
-	freshUntil  time.Time // no need to ask again before
+	freshUntil  time.Time // There is no need to ask again before this time.
 	usableUntil time.Time
 
 	bound atomic.Pointer[binding]

@@ -12,13 +12,13 @@ import (
 
 // A Client is who sent a request. It is cheap to copy, and its maps must not be changed.
 type Client struct {
-	Name   string                      // empty if anonymous
-	Plan   string                      // never empty; a token or lookup may give one that the policy lacks
-	Limits map[string]config.Allowance // its own numbers, by rule name; they suit those rules
-	Cycle  config.CycleStart           // when its billing cycle began, if it has one
+	Name   string                      // It is empty for an anonymous caller.
+	Plan   string                      // It is never empty. A token or a lookup may give a plan that the policy lacks.
+	Limits map[string]config.Allowance // They are the client's own numbers, by rule name, and suit those rules.
+	Cycle  config.CycleStart           // It is when the client's billing cycle began, if it has one.
 
 	attrs  map[string]string
-	packed string // the attrs of a client in the file: names and values, each ended by a zero byte
+	packed string // It holds the attrs of a client in the file: names and values, each ended by a zero byte.
 	claims map[string]any
 }
 
@@ -41,7 +41,8 @@ func (c Client) Known() bool { return c.Name != "" }
 func (c Client) Attr(name string) string {
 	for rest := c.packed; rest != ""; {
 		var key, value string
-		if key, value, rest = cutAttr(rest); key == name {
+		key, value, rest = cutAttr(rest)
+		if key == name {
 			return value
 		}
 	}

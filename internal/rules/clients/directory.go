@@ -16,10 +16,10 @@ import (
 
 // Options adjust Open. The zero value is ready to use.
 type Options struct {
-	Previous *Directory       // of the policy being replaced: what has not changed is kept, caches too
-	Offline  bool             // never ask the lookup or JWKS URL: their clients are anonymous
-	Logger   *slog.Logger     // nil means slog.Default()
-	Now      func() time.Time // nil means time.Now
+	Previous *Directory       // It belongs to the policy being replaced. What has not changed is kept, caches too.
+	Offline  bool             // The lookup and the JWKS URL are never asked, so their clients are anonymous.
+	Logger   *slog.Logger     // The default is slog.Default().
+	Now      func() time.Time // The default is time.Now.
 
 	// Overrides returns the store's, among which are the orders to forget a cached answer. It may be nil.
 	Overrides func() map[core.OverrideID]core.Override
@@ -32,8 +32,8 @@ type Directory struct {
 	id     uint64
 	policy *config.File
 	file   *file
-	lookup *lookup // nil without one, and offline
-	tokens *tokens // nil without them
+	lookup *lookup // It is nil without a lookup, and offline.
+	tokens *tokens // It is nil without tokens.
 	log    *sparselog.Log
 	stats  *Stats
 }
@@ -96,7 +96,7 @@ func (d *Directory) read(a *answer, client *Client) bool {
 	return true
 }
 
-// bind gives a token's subject what the file says of that name, but for a plan that the token names.
+// bind gives a token's subject what the file says of that name. A plan that the token names wins over the file's.
 func (d *Directory) bind(a *answer) Client {
 	client := Client{Name: a.entry.Name, attrs: a.entry.Attrs, claims: a.claims, Cycle: a.entry.CycleStart}
 	limits, plan := a.entry.Limits, cmp.Or(a.entry.Plan, d.highestPlan(a.roles))

@@ -18,7 +18,7 @@ import (
 // A file is the clients file under one policy. The zero value has no clients.
 type file struct {
 	table
-	bound    []terms // the table's, in the policy's spelling
+	bound    []terms // They are the table's terms, in the policy's spelling.
 	checksum uint64
 }
 
@@ -68,7 +68,8 @@ func bind(policy *config.File, t *table, checksum uint64, readErr error) (*file,
 		return nil, readErr
 	}
 	bound, more := t.termsUnder(policy)
-	if problems = append(more, problems...); len(problems) > 0 {
+	problems = append(more, problems...)
+	if len(problems) > 0 {
 		if len(problems) <= config.MaxProblems {
 			slices.SortStableFunc(problems, func(a, b config.Problem) int { return cmp.Compare(a.Line, b.Line) })
 		}

@@ -136,7 +136,8 @@ func (gs *gates) leave(id gateID, found outcome) {
 		g.earned--
 	case found == miss && id.kind.misses != flyball.Limit{}:
 		g.missesInARow++
-		_, _ = gs.limiter.Allow(context.Background(), id.kind.misses.For(id.key).As(flyball.Force)) // It cannot fail in memory.
+		// It cannot fail in memory.
+		_, _ = gs.limiter.Allow(context.Background(), id.kind.misses.For(id.key).As(flyball.Force))
 	}
 	width, hopeless := gs.widthOf(id, g)
 	for len(g.queue) > 0 && (g.inside < width || hopeless) {

@@ -11,7 +11,7 @@ type keyIndex struct {
 
 type keySlot struct {
 	key   digest
-	owner span // empty in a free slot
+	owner span // It is empty in a free slot.
 }
 
 // find returns the zero span if no client has the key.
@@ -24,7 +24,7 @@ func (x *keyIndex) find(key digest) span {
 
 // slot returns the key's slot, or the free one where it belongs.
 func (x *keyIndex) slot(key digest) *keySlot {
-	high, low := bits.Mul64(key.first^key.second, 0x9e3779b97f4a7c15) // spreads made-up hashes, such as 1, 2, 3
+	high, low := bits.Mul64(key.first^key.second, 0x9e3779b97f4a7c15) // This spreads made-up hashes, such as 1, 2, 3.
 	for i := high ^ low; ; i++ {
 		if s := &x.slots[i&uint64(len(x.slots)-1)]; s.key == key || s.owner.empty() {
 			return s
@@ -34,7 +34,8 @@ func (x *keyIndex) slot(key digest) *keySlot {
 
 // add takes a key that is not there yet.
 func (x *keyIndex) add(key digest, owner span) {
-	if x.count++; x.count*4 > len(x.slots)*3 {
+	x.count++
+	if x.count*4 > len(x.slots)*3 {
 		old := x.slots
 		x.slots = make([]keySlot, max(2*len(old), 8))
 		for _, s := range old {

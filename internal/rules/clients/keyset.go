@@ -20,7 +20,7 @@ import (
 
 const (
 	maxKeySetBytes = 1 << 20
-	maxKeysTried   = 8 // for one token
+	maxKeysTried   = 8 // So many keys are tried for one token.
 	jwksTimeout    = 3 * time.Second
 	jwksFreshFor   = 5 * time.Minute
 	jwksFetchEvery = 10 * time.Second
@@ -33,7 +33,7 @@ type keySet struct {
 }
 
 type signer struct {
-	id, algorithm string // empty means any
+	id, algorithm string // An empty one matches any.
 	key           jwt.VerificationKey
 }
 
@@ -138,13 +138,13 @@ type jwks struct {
 	now     func() time.Time
 	current *atomic.Pointer[keySet]
 
-	due     atomic.Int64 // Unix nanoseconds of the next refresh
+	due     atomic.Int64 // It is the time of the next refresh, in Unix nanoseconds.
 	fetches singleflight.Group
 	limiter *flyball.Limiter
 	health  health
 }
 
-// refreshIfDue does not wait.
+// refreshIfDue starts a refresh if one is due, and does not wait for it.
 func (j *jwks) refreshIfDue(now time.Time) {
 	if due := j.due.Load(); due != 0 && now.UnixNano() >= due && j.due.CompareAndSwap(due, now.Add(time.Minute).UnixNano()) {
 		go j.refresh(context.Background(), false)

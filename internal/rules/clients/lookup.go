@@ -109,7 +109,8 @@ func (l *lookup) named(ctx context.Context, name string) (*answer, Doubt) {
 	latest := l.cached(q)
 	if latest == nil {
 		if l.gaveLimits.Load() {
-			l.log.Warn("the lookup gives clients limits of their own, which cannot be found for a name that has not called: set clients.lookup.by_name")
+			l.log.Warn("the lookup gives clients limits of their own, " +
+				"which cannot be found for a name that has not called: set clients.lookup.by_name")
 		}
 		return nil, Doubt{Cause: NameUntold}
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/flyball/flyball/internal/rules/config"
 )
 
-// Bounds on the clients file.
+// These bound the clients file.
 const (
-	MaxClients   = 5_000_000 // and as many keys
-	maxTextBytes = 1 << 30   // of all names and attrs
+	MaxClients   = 5_000_000 // It also bounds their keys.
+	maxTextBytes = 1 << 30   // It bounds all names and attrs together.
 )
 
 // hashOf does not allocate, whatever the length of text.
@@ -36,7 +36,8 @@ func hashOf(text string) (sum config.KeyHash) {
 	return sum
 }
 
-// A digest is a SHA-256 folded to 128 bits, which halves the size of a map. Two words stay in registers, as an array would not.
+// A digest is a SHA-256 folded to 128 bits, which halves the size of a map. Two words stay in
+// registers, as an array would not.
 type digest struct{ first, second uint64 }
 
 func digestOf(hash *config.KeyHash) digest {
@@ -77,7 +78,7 @@ type terms struct {
 	plan   string
 	limits map[string]config.Allowance
 	cycled bool
-	line   int // of the first client to have them
+	line   int // It is the line of the first client that has them.
 }
 
 // readTable returns the table of the sound entries, even beside an error.
@@ -109,7 +110,7 @@ func readTable(path string, r io.Reader) (*table, error) {
 func (t *table) termsOf(entry *config.ClientEntry, index map[string]uint32) uint32 {
 	identity := entry.Plan
 	if len(entry.Limits) > 0 {
-		limits, _ := json.Marshal(entry.Limits) // plain numbers
+		limits, _ := json.Marshal(entry.Limits) // Plain numbers always encode.
 		identity += "\x00" + string(limits)
 	}
 	if entry.CycleStart != 0 {
@@ -132,7 +133,8 @@ func (t *table) index(entry *config.ClientEntry, i uint32) error {
 	for _, hash := range entry.Keys {
 		key := digestOf(&hash)
 		if owner := t.byKey.find(key); !owner.empty() {
-			first, _ := slices.BinarySearchFunc(t.records, owner.start, func(r record, start uint32) int { return cmp.Compare(r.start, start) })
+			byStart := func(r record, start uint32) int { return cmp.Compare(r.start, start) }
+			first, _ := slices.BinarySearchFunc(t.records, owner.start, byStart)
 			return fmt.Errorf("key_sha256: the client on line %d has the same key: give each its own", t.records[first].line)
 		}
 		t.byKey.add(key, t.records[i].span)

@@ -20,9 +20,9 @@ import (
 
 const (
 	maxTokenBytes = 16 << 10
-	clockSkew     = 30 * time.Second // forgiven in nbf, but not in exp
+	clockSkew     = 30 * time.Second // It is forgiven in nbf, but not in exp.
 
-	suspectWait = time.Second // for a suspect's turn to have its token checked
+	suspectWait = time.Second // A suspect waits this long for its turn to have a token checked.
 )
 
 // suspects is the one gate for networks that have lately sent a false token, so that they cannot occupy every core.
@@ -36,7 +36,7 @@ type tokens struct {
 	checks   *jwt.Validator
 	gates    *gates
 	signers  atomic.Pointer[keySet]
-	jwks     *jwks // nil with static keys, and offline
+	jwks     *jwks // It is nil with static keys, and offline.
 	known    roster
 	log      *sparselog.Log
 }
@@ -67,7 +67,8 @@ func openTokens(settings config.JWT, options Options, previous *tokens) (*tokens
 		t.jwks = &jwks{
 			url: settings.JWKSURL.String(), now: options.Now, current: &t.signers,
 			limiter: flyball.New(flyball.Config{Now: options.Now}),
-			health:  health{log: options.Logger, fails: "the JWKS cannot be read: its last keys, if any, stay in use", recovers: "the JWKS can be read again"},
+			health: health{log: options.Logger, fails: "the JWKS cannot be read: its last keys, if any, stay in use",
+				recovers: "the JWKS can be read again"},
 		}
 	}
 	return t, nil
@@ -184,7 +185,8 @@ func reasonOf(err error) error {
 	return jwt.ErrTokenMalformed
 }
 
-// verify checks the claims first, so that a token that has expired or is meant for others costs no signature check or fetch.
+// verify checks the claims first, so that a token that has expired or is meant for others costs no
+// signature check or fetch.
 func (t *tokens) verify(token string) (*answer, error) {
 	claims := jwt.MapClaims{}
 	a := &answer{claims: claims, size: len(token)}

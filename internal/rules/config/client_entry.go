@@ -17,7 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Bounds on one client.
+// These bound one client.
 const (
 	MaxClientNameBytes = 256
 	MaxAttrs           = 64
@@ -75,7 +75,8 @@ func (e *ClientEntry) validate(p place) {
 	}
 	for name, value := range e.Attrs {
 		if name == "" || !isPlainText(name, MaxNameBytes) || !isPlainText(value, MaxAttrBytes) {
-			p.at("attrs").errorf("each needs a name of up to %d bytes and a value of up to %d, without control characters", MaxNameBytes, MaxAttrBytes)
+			p.at("attrs").errorf("each needs a name of up to %d bytes and a value of up to %d, without control characters",
+				MaxNameBytes, MaxAttrBytes)
 			break
 		}
 	}

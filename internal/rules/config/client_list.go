@@ -78,11 +78,14 @@ func splitList(path string, r io.Reader, yield func(piece []byte, skipped int) b
 				piece, skipped = make([]byte, 0, pieceBytes+4096), number
 			}
 		}
-		if piece = append(piece, line...); len(piece) > MaxFileBytes {
-			message := fmt.Sprintf(`over %d MiB without a new entry: in a long file, start each on its own line with "- "`, MaxFileBytes>>20)
+		piece = append(piece, line...)
+		if len(piece) > MaxFileBytes {
+			message := fmt.Sprintf(`over %d MiB without a new entry: in a long file, start each on its own line with "- "`,
+				MaxFileBytes>>20)
 			return Problems{{Path: path, Line: skipped + 1, Message: message}}
 		}
-		switch atStart = err == nil; {
+		atStart = err == nil
+		switch {
 		case atStart:
 			number++
 		case errors.Is(err, io.EOF):
@@ -112,8 +115,10 @@ func parseClients(path string, piece []byte, skipped int) ([]ClientEntry, Proble
 		r.unread = nil
 		entries = append(entries, ClientEntry{Line: node.Line})
 		entry := &entries[len(entries)-1]
-		if (&decoder{}).value(p, reflect.ValueOf(entry).Elem()); node.Kind == yaml.MappingNode {
-			if entry.validate(p); entry.Keys == nil {
+		(&decoder{}).value(p, reflect.ValueOf(entry).Elem())
+		if node.Kind == yaml.MappingNode {
+			entry.validate(p)
+			if entry.Keys == nil {
 				p.at("key_sha256").errorf("is missing: flyball clients add makes a key, and [] says that the client has none")
 			}
 		}

@@ -167,7 +167,8 @@ func (j *JWT) validateIssuer(p place) {
 		p.at("issuer").errorf("is needed with jwks_url: give the iss of your tokens")
 	}
 	if len(j.Audience) == 0 {
-		p.at("audience").errorf("is needed with jwks_url, or tokens made for any other service would count: give the aud of yours, or if they have none their client_id or azp")
+		p.at("audience").errorf("is needed with jwks_url, or tokens made for any other service would count: " +
+			"give the aud of yours, or if they have none their client_id or azp")
 	}
 }
 

@@ -123,7 +123,7 @@ func (r *Rule) validateCost(rule place) {
 	case p.node == nil || p.unread():
 	case r.MetersLLM() && isAmount(p.node.Value):
 		p.errorf(notOutput)
-	case unitsUnknown && strings.ContainsAny(p.node.Value, ".$€£"): // It may be right, once they are.
+	case unitsUnknown && strings.ContainsAny(p.node.Value, ".$€£"): // The cost may prove right once the units are known.
 	default:
 		c.read(p, r.CostCurrency())
 	}

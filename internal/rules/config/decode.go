@@ -118,7 +118,7 @@ type field struct {
 	path, required bool
 }
 
-var fieldCache sync.Map // reflect.Type to []field
+var fieldCache sync.Map // It maps a reflect.Type to its []field.
 
 func fieldsOf(t reflect.Type) []field {
 	if cached, ok := fieldCache.Load(t); ok {
@@ -136,7 +136,7 @@ func fieldsOf(t reflect.Type) []field {
 
 func (d *decoder) fields(p place, v reflect.Value) {
 	fields := fieldsOf(v.Type())
-	lines := make([]int, len(fields)) // where each was given
+	lines := make([]int, len(fields)) // Each is the line on which a field was given.
 	for key, entry := range d.entries(p) {
 		name := fieldName(key)
 		i := slices.IndexFunc(fields, func(f field) bool { return f.name == name })

@@ -112,7 +112,7 @@ func (r *Rule) describeNumbers() string {
 	if !r.Limit.covers(DefaultPlan) || !r.Concurrent.covers(DefaultPlan) {
 		plans = slices.DeleteFunc(plans, func(plan string) bool { return plan == DefaultPlan })
 	}
-	rank := func(plan string) uint { return uint(slices.Index(r.planOrder, plan)) } // the default comes last
+	rank := func(plan string) uint { return uint(slices.Index(r.planOrder, plan)) } // The default comes last.
 	slices.SortStableFunc(plans, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
 	for i, plan := range plans {
 		name := plan

@@ -106,7 +106,8 @@ func (f *File) describeStore() string {
 	case s.Memory:
 		return "Counts are kept in memory, and lost at a restart"
 	}
-	return "Counts are kept in memory; once there is a ban or a limit of a day or more, bans and all limits of over a minute are saved in " +
+	return "Counts are kept in memory; once there is a ban or a limit of a day or more, " +
+		"bans and all limits of over a minute are saved in " +
 		f.Store.File
 }
 

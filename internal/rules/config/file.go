@@ -17,10 +17,11 @@ import (
 // Version is the newest policy format that this release reads.
 const Version = 1
 
-// Two plans that need no declaration.
+// These two plans need no declaration.
 const (
-	Anonymous   = "anonymous" // of a caller whom no source knows
-	DefaultPlan = "default"   // of a known client that names none; in a per-plan map, every plan not listed
+	Anonymous = "anonymous" // It is the plan of a caller whom no source knows.
+	// DefaultPlan is the plan of a known client that names none. In a per-plan map, it stands for every plan that is not listed.
+	DefaultPlan = "default"
 )
 
 // A File is a policy. Once validated it has its defaults filled in, and must not change.
@@ -41,7 +42,8 @@ type File struct {
 
 	Timeouts Stopping `yaml:"timeouts" doc:"How the server stops, with or without a gateway."`
 
-	Headers         []Dialect      `yaml:"headers" doc:"Further dialects of rate limit headers to send, or none for no headers at all."` // once validated: DialectNone alone, or DialectRateLimit and any others
+	// Once validated, Headers holds either DialectNone alone, or DialectRateLimit and any others.
+	Headers         []Dialect      `yaml:"headers" doc:"Further dialects of rate limit headers to send, or none for no headers at all."`
 	CORS            *CORS          `yaml:"cors" doc:"Lets pages of other origins read refusals and rate limit headers."`
 	TrustedProxies  []netip.Prefix `yaml:"trusted_proxies" doc:"Peers whose forwarded_header is believed."`
 	ForwardedHeader HeaderName     `yaml:"forwarded_header" doc:"The header in which trusted proxies give the client's address. Default: X-Forwarded-For."`
@@ -59,17 +61,18 @@ type File struct {
 	Prices  Prices   `yaml:"prices" doc:"What a million tokens cost, by model, where * stands for any text; or a file in the format of LiteLLM."`
 	Rules   []Rule   `yaml:"rules" doc:"The limits. Every rule that matches a request applies."`
 
-	Path     string    `yaml:"-"` // empty in a File built in code
-	Warnings []Problem `yaml:"-"` // set by Validate; show them at start and at each reload
+	Path     string    `yaml:"-"` // It is empty in a File that is built in code.
+	Warnings []Problem `yaml:"-"` // Validate sets them. Show them at the start and at each reload.
 
-	hasEdge      bool // it has a gateway or an api, even if those were left unread
+	hasEdge      bool // The file has a gateway or an api, even if those were left unread.
 	plansDerived bool
-	ruleIndex    map[string]int // by name in lower case
+	ruleIndex    map[string]int // It is keyed by the name in lower case.
 }
 
 // CORS says which web pages may read the answers that flyball itself writes.
 type CORS struct {
-	Origins     []string `yaml:"origins" required:"true" doc:"Origins such as https://app.example, or * for all."` // in lower case, without a trailing slash
+	// Origins are in lower case, without a trailing slash.
+	Origins     []string `yaml:"origins" required:"true" doc:"Origins such as https://app.example, or * for all."`
 	Credentials bool     `yaml:"credentials" doc:"Whether those pages send cookies. Not with *."`
 }
 

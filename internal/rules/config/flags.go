@@ -8,8 +8,8 @@ import (
 // A Flag stands for a field of a policy with one rule.
 type Flag struct {
 	Name   string
-	Field  string // such as gateway.tls.cert
-	Values []any  // none if the flag is not set
+	Field  string // It is a path, such as gateway.tls.cert.
+	Values []any  // There are none if the flag is not set.
 }
 
 type mapping = map[string]any

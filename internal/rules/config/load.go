@@ -11,10 +11,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Bounds on a policy file.
+// These bound a policy file.
 const (
 	MaxFileBytes = 8 << 20
-	MaxValues    = 1_000_000 // with aliases written out
+	MaxValues    = 1_000_000 // They are counted with aliases written out.
 	MaxDepth     = 16
 )
 

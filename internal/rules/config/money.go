@@ -60,7 +60,8 @@ func describeCurrency(currency money.Currency) string {
 	return "counts money in " + string(currency)
 }
 
-// Currency returns what the rule's limits, costs and figures count: millionths of a currency, or money.None for whole units.
+// Currency returns what the rule's limits, costs and figures count: millionths of a currency, or
+// money.None for whole units.
 func (r *Rule) Currency() money.Currency { return r.currency }
 
 // validateCurrency takes the rule's currency from its limits. NewLimit holds each of them to it.
@@ -76,7 +77,7 @@ func (r *Rule) validateCurrency(p place) {
 	}
 }
 
-// checkCurrency says why a client's numbers are not in the rule's currency. Nothing and no limit are in any.
+// checkCurrency says why a client's numbers are not in the rule's currency. A limit of 0 and unlimited suit any currency.
 func (r *Rule) checkCurrency(numbers Allowance) error {
 	if rate := numbers.Limit; rate != nil && rate.Count > 0 && rate.Currency != r.currency {
 		return fmt.Errorf("the rule %s, unlike the limit %v: write it like %s100/day", describeCurrency(r.currency), rate, r.currency)

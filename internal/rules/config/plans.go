@@ -9,7 +9,8 @@ import (
 
 func (f *File) validatePlans(top place) {
 	p := top.at("plans")
-	if f.plansDerived = f.plansDerived || len(f.Plans) == 0; f.plansDerived {
+	f.plansDerived = f.plansDerived || len(f.Plans) == 0
+	if f.plansDerived {
 		f.Plans = f.namedPlans()
 	}
 	if len(f.Plans) > MaxPlans {
@@ -59,7 +60,8 @@ func (f *File) PlansListed() bool { return !f.plansDerived }
 // PlanNamed returns the policy's spelling of a plan that came from outside, and whether it knows it.
 // No name at all is DefaultPlan.
 func (f *File) PlanNamed(name string) (plan string, known bool) {
-	if name = planName(name); name == "" || name == DefaultPlan {
+	name = planName(name)
+	if name == "" || name == DefaultPlan {
 		return DefaultPlan, true
 	}
 	if i := slices.IndexFunc(f.Plans, func(plan string) bool { return strings.EqualFold(plan, name) }); i >= 0 {
@@ -80,7 +82,8 @@ func (f *File) CheckPlan(name string) error {
 			if plan == DefaultPlan {
 				return fmt.Errorf("a plan is needed, since rule %q has no default %s: %s", r.Name, r.lacks(plan), suggest("", f.Plans...))
 			}
-			return fmt.Errorf("rule %q has no %s for the plan %q, and no default: %s", r.Name, r.lacks(plan), plan, suggest(plan, f.Plans...))
+			return fmt.Errorf("rule %q has no %s for the plan %q, and no default: %s",
+				r.Name, r.lacks(plan), plan, suggest(plan, f.Plans...))
 		}
 	}
 	return nil

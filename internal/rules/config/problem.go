@@ -18,7 +18,7 @@ const MaxProblems = 100
 type Problem struct {
 	Path    string
 	Line    int
-	Field   string // such as rules[2].limit
+	Field   string // It is a path, such as rules[2].limit.
 	Message string
 
 	// FailsCheck marks a warning that "flyball check" takes for an error.
@@ -49,8 +49,8 @@ type report struct {
 	path     string
 	errors   Problems
 	warnings []Problem
-	expanded map[string]string // the variables that the file uses, by name; nil where ${NAME} is plain text
-	unread   []string          // fields that could not be decoded, about which validation has nothing to add
+	expanded map[string]string // It holds the variables that the file uses, and is nil where ${NAME} is plain text.
+	unread   []string          // These fields could not be decoded, so validation says nothing more of them.
 }
 
 func (r *report) err() error {
@@ -68,8 +68,8 @@ func (r *report) err() error {
 type place struct {
 	report *report
 	field  string
-	node   *yaml.Node // nil if the file lacks the field
-	line   int        // of the field, or else of the nearest one around it
+	node   *yaml.Node // It is nil if the file lacks the field.
+	line   int        // It is the line of the field, or else of the nearest one around it.
 }
 
 // at returns the place of a field within p.

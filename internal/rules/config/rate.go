@@ -178,7 +178,8 @@ func ParseDuration(text string) (time.Duration, error) {
 			return 0, fmt.Errorf("%q is not a length of time: write it like 500ms, 30s, 15m, 2h or 7d", text)
 		}
 		span, _ := scale(parts[1], int64(timeUnits[parts[2]]), int64(core.MaxPeriod))
-		if total += time.Duration(span); total > core.MaxPeriod {
+		total += time.Duration(span)
+		if total > core.MaxPeriod {
 			return 0, fmt.Errorf("%q is above 366 days", text)
 		}
 		if rest = rest[len(parts[0]):]; rest == "" {

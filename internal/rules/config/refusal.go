@@ -11,7 +11,7 @@ import (
 // maxRefusalBytes bounds a refusal's message and URL, which some doors send in headers.
 const maxRefusalBytes = 500
 
-// A Refusal is what a rule answers in place of the usual. Fields that are not set keep the usual.
+// A Refusal is what a rule answers in place of the default. A field that is not set keeps its default.
 type Refusal struct {
 	Status  int      `yaml:"status" doc:"An error status, such as 402. Default: 429."`
 	Message string   `yaml:"message" doc:"A sentence for the caller."`

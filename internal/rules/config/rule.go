@@ -22,8 +22,9 @@ type Rule struct {
 	Burst      PerPlan[Quantity] `yaml:"burst" doc:"What a token bucket admits at once. Default: the limit."`
 	Queue      PerPlan[Amount]   `yaml:"queue" doc:"How many wait in a leaky bucket. Default: what drains in 30 seconds, at most the limit."`
 	Concurrent PerPlan[Places]   `yaml:"concurrent" doc:"How many requests may be in flight, in place of a limit."`
-	Algorithm  flyball.Algorithm `yaml:"algorithm" doc:"Default: token_bucket, or fixed_window for a calendar quota."` // stays empty if unset
-	Timezone   *time.Location    `yaml:"timezone" doc:"The zone of this rule's calendar quota. Default: the file's."`
+	// Validation leaves an unset Algorithm empty.
+	Algorithm flyball.Algorithm `yaml:"algorithm" doc:"Default: token_bucket, or fixed_window for a calendar quota."`
+	Timezone  *time.Location    `yaml:"timezone" doc:"The zone of this rule's calendar quota. Default: the file's."`
 
 	Cost Cost `yaml:"cost" doc:"What a request costs: a number, numbers by route, items or body:FIELD. Default: 1. Under settle: llm, the tokens of output to expect. Default: 2000."`
 
@@ -39,7 +40,7 @@ type Rule struct {
 	OnFailure flyball.FailureMode `yaml:"on_failure" doc:"What this rule does while Redis is away. Default: the store's."`
 	Prefetch  bool                `yaml:"prefetch" doc:"With Redis, decide busy keys without a round trip, from allowance that is taken ahead of time."`
 
-	planOrder []string // the file's plans
+	planOrder []string // They are the file's plans.
 	currency  money.Currency
 }
 

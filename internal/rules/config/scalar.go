@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"time"
-	_ "time/tzdata" // containers and Windows often have no zone files
+	_ "time/tzdata" // Containers and Windows often have no zone files.
 
 	"go.yaml.in/yaml/v3"
 

@@ -69,11 +69,12 @@ func (f *File) validateSetHeaders(top place) {
 	}
 	if g.SetsCredential() && f.Clients.Required == nil {
 		top.at("clients").at("required").errorf(
-			"is missing, and set_headers lends your credential to callers: write true to serve only known clients, or false to serve anyone")
+			"is missing, and set_headers lends your credential to callers: " +
+				"write true to serve only known clients, or false to serve anyone")
 	}
 }
 
-// validate takes the place of the upstream.
+// validate checks the headers, and reports problems at the upstream's place in the file.
 func (s SetHeaders) validate(upstream place, preserveHost *bool) {
 	p := upstream.at("set_headers")
 	for _, name := range slices.Sorted(maps.Keys(s)) {
@@ -82,7 +83,8 @@ func (s SetHeaders) validate(upstream place, preserveHost *bool) {
 		}
 	}
 	if len(s.Credentials()) > 0 && preserveHost != nil && *preserveHost {
-		upstream.at("preserve_host").errorf("does not go with a credential in set_headers, since a caller's Host could steer it to another site")
+		upstream.at("preserve_host").errorf("does not go with a credential in set_headers, " +
+			"since a caller's Host could steer it to another site")
 	}
 }
 

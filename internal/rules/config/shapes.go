@@ -21,7 +21,8 @@ func (pp *PerPlan[T]) decode(d *decoder, p place) {
 		*pp = ForAll(decodeAs[T](d, p))
 		return
 	}
-	if *pp = (PerPlan[T]{}); len(p.node.Content)/2 > MaxPlans {
+	*pp = (PerPlan[T]{})
+	if len(p.node.Content)/2 > MaxPlans {
 		d.fail(p, "has over %d plans: give single clients their own limits instead", MaxPlans)
 		return
 	}
@@ -49,7 +50,7 @@ func (c *Count) decode(d *decoder, p place) {
 	}
 }
 
-// decode also reads a lone rate, or a lone number of places.
+// decode also reads a lone rate, or a lone number of slots.
 func (a *Allowance) decode(d *decoder, p place) {
 	if p.node.Kind != yaml.ScalarNode {
 		d.fields(p, reflect.ValueOf(a).Elem())
@@ -61,7 +62,7 @@ func (a *Allowance) decode(d *decoder, p place) {
 	})
 }
 
-// ParseAllowance reads a rate, a number of places for a concurrency rule, or unlimited for either.
+// ParseAllowance reads a rate, a number of slots for a concurrency rule, or unlimited for either.
 func ParseAllowance(text string) (Allowance, error) {
 	var own Allowance
 	if places := new(Places); places.UnmarshalText([]byte(text)) == nil {

@@ -9,7 +9,8 @@ import (
 	"github.com/flyball/flyball/internal/httpx/buffered"
 )
 
-// A Size is a number of bytes, written like 65536, 512KiB or 8 MB. A kilobyte is 1,024 bytes however it is spelt, as in nginx.
+// A Size is a number of bytes, written like 65536, 512KiB or 8 MB. A kilobyte is 1,024 bytes
+// however it is spelt, as in nginx.
 type Size int64
 
 var sizeSyntax = regexp.MustCompile(`^(\d{1,9}(?:\.\d{1,2})?) ?(?:([kmg])i?)?b?$`)

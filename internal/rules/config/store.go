@@ -29,7 +29,7 @@ type Store struct {
 	Instances int                 `yaml:"instances" doc:"How many instances share the limits while Redis is away. Default: counted."`
 
 	File   string `yaml:"file" path:"true" doc:"Without Redis, keeps bans and limits of over a minute across restarts. Made once a ban or a limit of a day or more needs it. Default: flyball.state."`
-	Memory bool   `yaml:"-"` // written `store: memory`
+	Memory bool   `yaml:"-"` // It is written `store: memory`.
 }
 
 func (s *Store) decode(d *decoder, p place) {
@@ -38,7 +38,8 @@ func (s *Store) decode(d *decoder, p place) {
 		return
 	}
 	d.scalar(p, func(text string) error {
-		if s.Memory = fold(text) == "memory"; !s.Memory {
+		s.Memory = fold(text) == "memory"
+		if !s.Memory {
 			return errors.New("write memory, {redis: URL} or {file: PATH}")
 		}
 		return nil
@@ -51,8 +52,10 @@ func (s *Store) validate(p place) {
 		if s.File != "" || s.Memory {
 			p.at("file").errorf("does not go with redis, which keeps everything itself: remove one")
 		}
-		if u, err := url.Parse(strings.TrimSpace(string(s.Redis))); err != nil || !slices.Contains(redisSchemes, u.Scheme) || u.Opaque != "" {
-			p.at("redis").errorf("needs a URL such as redis://127.0.0.1:6379, or rediss:// for TLS; give a password as store.password, or percent-encoded")
+		u, err := url.Parse(strings.TrimSpace(string(s.Redis)))
+		if err != nil || !slices.Contains(redisSchemes, u.Scheme) || u.Opaque != "" {
+			p.at("redis").errorf("needs a URL such as redis://127.0.0.1:6379, or rediss:// for TLS; " +
+				"give a password as store.password, or percent-encoded")
 		}
 		return
 	}

@@ -11,11 +11,11 @@ import (
 	"github.com/flyball/flyball"
 )
 
-// Bounds on a policy.
+// These bound a policy.
 const (
 	MaxRules     = 50_000
 	MaxPlans     = 256
-	MaxNameBytes = 100 // of a rule or plan
+	MaxNameBytes = 100 // It bounds the name of a rule or a plan.
 )
 
 var (
@@ -107,7 +107,8 @@ func (f *File) validateProxies(p place) {
 		header.warnf("is ignored without trusted_proxies")
 	}
 	if f.Gateway != nil && f.Gateway.ProxyProtocol && len(f.TrustedProxies) == 0 && !p.at("trusted_proxies").unread() {
-		p.at("gateway").at("proxy_protocol").errorf("needs trusted_proxies, or any caller could choose its own address: list your balancers there")
+		p.at("gateway").at("proxy_protocol").errorf("needs trusted_proxies, or any caller could choose its own address: " +
+			"list your balancers there")
 	}
 	f.ForwardedHeader = cmp.Or(f.ForwardedHeader, "X-Forwarded-For")
 }

@@ -12,7 +12,7 @@ var everyRoute = []route.Pattern{route.MustParse("/")}
 func (f *File) validateCharges(p place, layer Layer) {
 	var (
 		patterns []route.Pattern
-		owners   []int // the rule of each pattern
+		owners   []int // Each is the index of a pattern's rule.
 		excepts  = make([]*route.Table, len(f.Rules))
 		total    int
 	)
@@ -51,8 +51,10 @@ func (f *File) validateCharges(p place, layer Layer) {
 			if n > 0 && owners[hits[n-1]] == i || excepts[i].Covers(&request) {
 				continue
 			}
-			if charges += f.Rules[i].charges(); charges > flyball.MaxCharges {
-				p.index(i).errorf("with this rule every request to %s meets over %d limits, counting per_address and ban: narrow or merge the rules", pattern, flyball.MaxCharges)
+			charges += f.Rules[i].charges()
+			if charges > flyball.MaxCharges {
+				p.index(i).errorf("with this rule every request to %s meets over %d limits, "+
+					"counting per_address and ban: narrow or merge the rules", pattern, flyball.MaxCharges)
 				return
 			}
 		}

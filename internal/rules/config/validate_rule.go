@@ -58,12 +58,14 @@ func (f *File) validateRule(p place, r *Rule) {
 }
 
 // usualMethods are HTTP's and WebDAV's, and PURGE, which caches know.
-var usualMethods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH")
+var usualMethods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS CONNECT TRACE QUERY PURGE " +
+	"PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH")
 
 func (r *Rule) validateMatch(p place) {
 	for i, pattern := range r.Match {
 		if method := pattern.Method(); method != "" && !slices.Contains(usualMethods, method) {
-			p.at("match").index(i).warnf("%s is no usual method, so the route may never match: %s", method, suggest(method, usualMethods[:7]...))
+			p.at("match").index(i).warnf("%s is no usual method, so the route may never match: %s",
+				method, suggest(method, usualMethods[:7]...))
 		}
 	}
 	if r.Match != nil && len(r.Match) == 0 {
@@ -102,7 +104,8 @@ func (r *Rule) validateKey(p place) {
 			at.errorf("is given twice")
 		case part.Kind == KeyGlobal && len(r.Key) > 1:
 			at.errorf("global is one allowance for everyone, and does not combine with other keys")
-		case part.Kind == KeyPath && !p.at("match").unread() && !slices.ContainsFunc(r.Match, func(m route.Pattern) bool { return m.HasWildcard(part.Name) }):
+		case part.Kind == KeyPath && !p.at("match").unread() &&
+			!slices.ContainsFunc(r.Match, func(m route.Pattern) bool { return m.HasWildcard(part.Name) }):
 			at.errorf("%q names a wildcard that no route in match has: write it there in braces, as in /users/{id}", part.String())
 		}
 		inventable = inventable && (part.Kind == KeyHeader || part.Kind == KeyQuery || part.Kind == KeyCookie)
@@ -162,7 +165,8 @@ func (r *Rule) isTokenBucket() bool {
 	return r.Algorithm == "" || r.Algorithm == flyball.AlgorithmTokenBucket
 }
 
-var errQuota = errors.New("day, week and month make a calendar quota, which is a fixed_window with no burst or queue: for a rolling period write 24h, 7d or 30d")
+var errQuota = errors.New("day, week and month make a calendar quota, which is a fixed_window with no burst or queue: " +
+	"for a rolling period write 24h, 7d or 30d")
 
 // validateNumbers makes the limit of each plan that the rule names.
 func (r *Rule) validateNumbers(p place) {

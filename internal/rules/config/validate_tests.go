@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// Bounds on a file of tests, which also has those of a policy file.
+// These bound a file of tests. The bounds of a policy file apply to it too.
 const (
 	MaxTestRequests = 10_000_000
 	firstTestYear   = 2000
@@ -60,7 +60,8 @@ func (all *Tests) validate(p place, policy *File) {
 	}
 }
 
-// schedule gives each step its time. The clock starts on a Monday that is the first of a month, unless the first step sets it.
+// schedule gives each step its time. The clock starts on a Monday that is the first of a month,
+// unless the first step sets it.
 func (t *Test) schedule(steps place, zone *time.Location) {
 	now := time.Date(2024, time.January, 1, 0, 0, 0, 0, zone)
 	for i := range t.Steps {

@@ -10,8 +10,8 @@ import (
 
 const (
 	watchEvery = 150 * time.Millisecond
-	quietTime  = 4 * watchEvery   // lets a writer finish
-	mostDelay  = 10 * time.Second // for files that never stay quiet
+	quietTime  = 4 * watchEvery   // It lets a writer finish.
+	mostDelay  = 10 * time.Second // It bounds the wait for files that never stay quiet.
 )
 
 // Watch calls changed each time that any of the files or directory trees that paths returns has
@@ -25,7 +25,7 @@ func Watch(ctx context.Context, loaded time.Time, signals <-chan os.Signal, path
 	defer ticker.Stop()
 	var (
 		seen        map[string]tree
-		first, last time.Time // of the changes not yet announced
+		first, last time.Time // They are the times of the changes that are not yet announced.
 	)
 	for {
 		now, differs := time.Now(), false
@@ -76,7 +76,7 @@ func scan(path string) tree {
 
 func (t tree) writtenBetween(from, to time.Time) bool {
 	for _, info := range t {
-		lag := 20 * time.Millisecond // files are stamped by a coarser clock than ours
+		lag := 20 * time.Millisecond // Files are stamped by a coarser clock than ours.
 		if info.ModTime().Nanosecond() == 0 {
 			lag = 2 * time.Second
 		}

@@ -16,8 +16,8 @@ type Layer string
 
 // The layers.
 const (
-	Edge Layer = "edge" // the gateway and forward auth
-	App  Layer = "app"  // the policy middleware
+	Edge Layer = "edge" // It is the gateway and forward auth.
+	App  Layer = "app"  // It is the policy middleware.
 )
 
 // A Dialect is a set of rate limit headers.
@@ -25,7 +25,7 @@ type Dialect string
 
 // The dialects.
 const (
-	DialectRateLimit  Dialect = "ratelimit" // RateLimit-Limit, -Remaining and -Reset
+	DialectRateLimit  Dialect = "ratelimit" // It is RateLimit-Limit, -Remaining and -Reset.
 	DialectIETF       Dialect = "ietf"
 	DialectXRateLimit Dialect = "x-ratelimit"
 	DialectOpenAI     Dialect = "openai"
@@ -54,7 +54,8 @@ const NoToken Secret = "none"
 
 // UnmarshalText reads NoToken in any letter case, lest None become a token that anyone can guess.
 func (s *Secret) UnmarshalText(text []byte) error {
-	if *s = Secret(text); fold(string(text)) == string(NoToken) {
+	*s = Secret(text)
+	if fold(string(text)) == string(NoToken) {
 		*s = NoToken
 	}
 	return nil
@@ -91,7 +92,7 @@ var (
 // A KeyPart is one part of a rule's key, such as ip or header:X-Team.
 type KeyPart struct {
 	Kind KeyKind
-	Name string // a header's is canonical
+	Name string // A header's name is canonical.
 }
 
 // UnmarshalText reads KIND or KIND:NAME.
@@ -132,7 +133,7 @@ func parseSource[K ~string](text string, bare, named []K) (K, string, error) {
 
 // Count chooses the responses that keep their charge: those with one of the statuses or headers.
 type Count struct {
-	Statuses []int // in order; 4xx stands here as all hundred
+	Statuses []int // They are sorted. A class such as 4xx stands here as its hundred statuses.
 	Headers  []HeaderName
 }
 

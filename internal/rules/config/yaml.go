@@ -83,7 +83,7 @@ func syntaxProblem(data []byte, err error) Problem {
 	if strings.Contains(reason, "UTF-8") {
 		return Problem{Line: at + 1, Message: "this line is not UTF-8: save the file in that encoding"}
 	}
-	for i := at; i >= max(at-1, 0); i-- { // a slip may show only on the next line
+	for i := at; i >= max(at-1, 0); i-- { // A slip may show only on the next line.
 		line := quotedOrComment.ReplaceAll(lines[i], nil)
 		for _, slip := range slips {
 			if slip.pattern.Match(line) {
@@ -109,13 +109,16 @@ func (f *flattener) node(slot **yaml.Node, depth int) *Problem {
 		*slot = (*slot).Alias
 	}
 	node := *slot
-	switch f.values, f.bytes = f.values+1, f.bytes+len(node.Value); {
+	f.values, f.bytes = f.values+1, f.bytes+len(node.Value)
+	switch {
 	case depth > MaxDepth:
 		return &Problem{Line: node.Line, Message: fmt.Sprintf("values nest over %d deep", MaxDepth)}
 	case f.values > MaxValues || f.bytes > 2*MaxFileBytes:
-		return &Problem{Line: node.Line, Message: fmt.Sprintf("with aliases written out, there are over %d values or %d MiB", MaxValues, 2*MaxFileBytes>>20)}
+		return &Problem{Line: node.Line, Message: fmt.Sprintf("with aliases written out, there are over %d values or %d MiB",
+			MaxValues, 2*MaxFileBytes>>20)}
 	case node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str":
-		return &Problem{Line: node.Line, Message: "YAML tags are not read: put quotes around a value that starts with !, and write a variable as ${NAME}"}
+		return &Problem{Line: node.Line, Message: "YAML tags are not read: " +
+			"put quotes around a value that starts with !, and write a variable as ${NAME}"}
 	}
 	for i := range node.Content {
 		if problem := f.node(&node.Content[i], depth+1); problem != nil {

@@ -17,7 +17,7 @@ import (
 const (
 	Separator = "|"
 	valueMark = "="
-	Preflight = "=preflight" + Separator // before the key of a CORS preflight
+	Preflight = "=preflight" + Separator // It goes before the key of a CORS preflight.
 )
 
 var (
@@ -64,7 +64,8 @@ func OfClient(client *clients.Client, part config.KeyPart) string {
 
 // IsSecret reports whether a caller may have put a credential in a part of that kind.
 func IsSecret(kind config.KeyKind) bool {
-	return kind == config.KeyHeader || kind == config.KeyQuery || kind == config.KeyCookie || kind == config.KeyPath || kind == config.KeyBody
+	return kind == config.KeyHeader || kind == config.KeyQuery || kind == config.KeyCookie ||
+		kind == config.KeyPath || kind == config.KeyBody
 }
 
 // Label names whom a key of r stands for. Whatever may be a secret shows only as a fingerprint.
@@ -103,7 +104,8 @@ func Typed(r *config.Rule, text string) (key, client string, ok bool) {
 		if part.Kind == config.KeyClient {
 			client = value
 		}
-		if value = TypedPart(part.Kind, value); i > 0 {
+		value = TypedPart(part.Kind, value)
+		if i > 0 {
 			value = key + Separator + value
 		}
 		key = value

@@ -42,7 +42,7 @@ type Policy struct {
 	options    Options
 	first      *config.File
 	limiter    *flyball.Limiter
-	stateFile  string // empty if there must be none
+	stateFile  string // It is empty if there must be no state file.
 	closeStore func() error
 	engine     atomic.Pointer[rules.Engine]
 	outputs
@@ -90,7 +90,7 @@ func (p *Policy) openStore(file *config.File) error {
 		core.Unseal(p.limiter.Store()).(*memory.Store).ExpectFile(file.Admin != nil && !p.options.App)
 	}
 	if p.stateFile != "" && p.options.App && (file.Gateway != nil || file.API != nil || file.Envoy != nil) {
-		p.stateFile += ".app" // the flyball program holds the other
+		p.stateFile += ".app" // The flyball program holds the file without the suffix.
 	}
 	return nil
 }
@@ -112,7 +112,8 @@ func (p *Policy) Apply(file *config.File) error {
 		return err
 	}
 	engine, err := rules.New(file, p.limiter, rules.Options{
-		Clients: directory, Addresses: p.addresses, Observe: p.listenerFor(file), Now: p.options.Now, Persist: p.Persist, Log: p.options.Log,
+		Clients: directory, Addresses: p.addresses, Observe: p.listenerFor(file),
+		Now: p.options.Now, Persist: p.Persist, Log: p.options.Log,
 	})
 	if err == nil && p.needsState(engine) {
 		err = p.Persist()
@@ -127,7 +128,8 @@ func (p *Policy) Apply(file *config.File) error {
 		p.options.Log.Warn("the store changes only at a restart")
 	}
 	for _, start := range engine.FreshStarts(p.Engine()) {
-		p.options.Log.Warn("what clients had spent under a rule no longer counts, so they start anew", "rule", start.Rule, "changed", start.Changed)
+		p.options.Log.Warn("what clients had spent under a rule no longer counts, so they start anew",
+			"rule", start.Rule, "changed", start.Changed)
 	}
 	p.clients = directory
 	p.engine.Store(engine)
@@ -138,7 +140,7 @@ func (p *Policy) needsState(e *rules.Engine) bool {
 	switch file := e.File(); {
 	case p.options.App:
 		return e.NeedsState(config.App)
-	case file.API != nil: // which can charge any rule
+	case file.API != nil: // The check API can charge any rule.
 		return e.NeedsState(config.Edge, config.App)
 	}
 	return e.NeedsState(config.Edge)

@@ -36,7 +36,7 @@ func (p *Policy) listenerFor(file *config.File) observe.Listener {
 	return observe.All(listeners...)
 }
 
-// startOutputs is the last step of applying a version that can fail.
+// startOutputs starts a version's decision log and webhooks. It is the last step of Apply that can fail.
 func (p *Policy) startOutputs(file *config.File, now func() time.Time) error {
 	if file.Log != nil {
 		out, err := openLog(file.Log)

@@ -15,12 +15,12 @@ import (
 type Reloader struct {
 	Policy *Policy
 	Load   func() (*config.File, error)
-	Apply  func(*config.File) error    // calls Policy.Apply, and changes nothing if it fails
-	Paths  func(*config.File) []string // returns the files and directories whose change starts a reload
-	Done   func(error)                 // is told the result of each reload
+	Apply  func(*config.File) error    // It calls Policy.Apply, and changes nothing if it fails.
+	Paths  func(*config.File) []string // A change to one of these paths starts a reload.
+	Done   func(error)                 // It is told the result of each reload.
 
 	reloading sync.Mutex
-	tried     atomic.Pointer[config.File] // the latest valid version, in force or not
+	tried     atomic.Pointer[config.File] // It is the latest valid version, whether or not that is in force.
 }
 
 // Run reloads for each signal, and whenever a file changes after loaded. It blocks until ctx ends.

@@ -15,10 +15,10 @@ import (
 
 // A Standing is what a subject has left under one limit.
 type Standing struct {
-	Rule   string        // or RULE/address
-	Label  string        // whose count it is
-	Limit  flyball.Limit // zero if unlimited
-	Shared bool          // with others, so an action changes it only when its rule is named
+	Rule   string        // It is the rule's name, or RULE/address.
+	Label  string        // It says whose count this is.
+	Limit  flyball.Limit // It is zero if the subject is unlimited.
+	Shared bool          // Others draw on it too, so an action changes it only when its rule is named.
 	Shadow bool
 
 	// Untold, if set, is advice: this instance cannot tell the subject's limit, and knows only its bans.
@@ -27,8 +27,8 @@ type Standing struct {
 	Costs          Costs
 	flyball.Result // It is that of a charge of Costs.Most.
 
-	BannedUntil   time.Time // by the rule or by an operator
-	OverrideUntil time.Time // if Limit is an operator's
+	BannedUntil   time.Time // The ban is the rule's or an operator's.
+	OverrideUntil time.Time // It is set if Limit is an operator's.
 
 	BannedHereUntil time.Time // It leaves out the bans under all rules.
 	BansOfAll       []string  // These are their IDs.
@@ -43,7 +43,7 @@ func (op Operator) Lookup(ctx context.Context, s Subject) (Who, []Standing, erro
 	var (
 		standings []Standing
 		charges   []flyball.Charge
-		owners    []int // of each charge, among standings
+		owners    []int // Each is the index in standings of a charge.
 	)
 	ask := func(c flyball.Charge) {
 		charges, owners = append(charges, c.As(flyball.Check)), append(owners, len(standings)-1)
@@ -72,7 +72,9 @@ func (op Operator) Lookup(ctx context.Context, s Subject) (Who, []Standing, erro
 			ask(a.Ban.For(account.key).Times(0))
 		}
 		if r.PerAddress > 0 && who.address != "" {
-			standings = append(standings, Standing{Rule: a.Address.Name(), Label: who.address, Limit: a.Address, Shadow: r.Shadow, Costs: costs})
+			standings = append(standings, Standing{
+				Rule: a.Address.Name(), Label: who.address, Limit: a.Address, Shadow: r.Shadow, Costs: costs,
+			})
 			ask(a.Address.For(who.address).Times(costs.Most))
 		}
 	}

@@ -23,7 +23,8 @@ func Of(engine *rules.Engine) Operator { return Operator{engine} }
 
 func (op Operator) now() time.Time { return op.engine.Options().Now() }
 
-// Reset forgets what a subject has spent on any plan, and the bans that it earned. An operator's ban stays, and so do top-ups.
+// Reset forgets what a subject has spent on any plan, and the bans that it earned. An operator's ban
+// stays, and so do top-ups.
 func (op Operator) Reset(ctx context.Context, s Subject) (Who, error) {
 	return op.act(ctx, s, func(who *resolved) error {
 		if err := op.checkResettable(who); err != nil {
@@ -82,7 +83,8 @@ func (op Operator) Ban(ctx context.Context, s Subject, length time.Duration) (Wh
 		case len(banned) == 0:
 			return badSubject("%s is no known client, and no rule is keyed on such a value", who.Label)
 		case who.named == nil && who.client.Known():
-			return op.setOverride(ctx, overrides.ID(overrides.ClientBan, overrides.AllRules, who.callerKey()), who, overrides.AllRules, "", length)
+			id := overrides.ID(overrides.ClientBan, overrides.AllRules, who.callerKey())
+			return op.setOverride(ctx, id, who, overrides.AllRules, "", length)
 		}
 		for _, key := range banned {
 			err = cmp.Or(err, op.setOverride(ctx, overrides.ID(overrides.Ban, who.ruleName(), key), who, who.ruleName(), "", length))
@@ -117,7 +119,8 @@ func (op Operator) Override(ctx context.Context, s Subject, limit string, length
 			for i := range names {
 				names[i] = accounts[i].rule.Name
 			}
-			return badSubject("name the rule to override; those that could limit %s are: %s", who.Label, cmp.Or(strings.Join(names, ", "), "none"))
+			return badSubject("name the rule to override; those that could limit %s are: %s",
+				who.Label, cmp.Or(strings.Join(names, ", "), "none"))
 		}
 		a := accounts[0]
 		if err := op.engine.CheckOverride(a.rule.Name, a.plan, limit); err != nil {
@@ -154,10 +157,10 @@ func (op Operator) remove(ctx context.Context, id core.OverrideID) error {
 
 // An Intervention is an operator's ban or override.
 type Intervention struct {
-	ID    string // for Lift
+	ID    string // Lift takes it.
 	Label string
-	Rule  string // empty in a ban under all rules
-	Limit string // empty in a ban
+	Rule  string // It is empty in a ban under all rules.
+	Limit string // It is empty in a ban.
 	Until time.Time
 }
 

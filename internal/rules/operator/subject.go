@@ -27,8 +27,8 @@ type Subject struct {
 	// A combined key has a | between its parts.
 	Text string
 
-	Rule string // only this one
-	Plan string // for a client that the policy cannot look up, such as a token's subject
+	Rule string // If it is set, only this rule is meant.
+	Plan string // It is for a client that the policy cannot look up, such as a token's subject.
 
 	// Charged says that Text is the Key of one of Rule's charges, as an observer saw it.
 	Charged bool
@@ -39,9 +39,9 @@ type Subject struct {
 
 // Who is what a Subject turned out to be.
 type Who struct {
-	Label string // safe to show and log
-	Kind  string // client, address or value
-	Plan  string // empty if unknown
+	Label string // It is safe to show and to log.
+	Kind  string // It is client, address or value.
+	Plan  string // It is empty if the plan is unknown.
 }
 
 // An account is a subject's key under one rule.
@@ -49,7 +49,7 @@ type account struct {
 	rule   *config.Rule
 	key    string
 	plan   int
-	shared bool // with others, such as an organisation's or a global one
+	shared bool // Others draw on it too, as on an organisation's or a global one.
 }
 
 // A resolved subject has an account under each rule that could limit it.
@@ -64,7 +64,8 @@ type resolved struct {
 	accounts []account
 }
 
-// longestName is where text that names no known client is taken for a secret, even under a policy without keys.
+// longestName is the length past which text that names no known client is taken for a secret, even
+// under a policy without keys.
 const longestName = 19
 
 func (op Operator) resolve(ctx context.Context, s Subject) (*resolved, error) {
@@ -109,7 +110,8 @@ func (op Operator) recognise(ctx context.Context, s Subject, who *resolved) {
 	}
 	op.identify(ctx, s, who)
 	hasSecret := func(r config.Rule) bool {
-		return (who.named == nil || who.named.Name == r.Name) && slices.ContainsFunc(r.Key, func(p config.KeyPart) bool { return keys.IsSecret(p.Kind) })
+		return (who.named == nil || who.named.Name == r.Name) &&
+			slices.ContainsFunc(r.Key, func(p config.KeyPart) bool { return keys.IsSecret(p.Kind) })
 	}
 	sources := &op.engine.File().Clients
 	mayBeRevoked := !s.Public && (sources.File != "" || sources.Lookup != nil)
@@ -150,7 +152,8 @@ func (op Operator) accountOf(who *resolved, r *config.Rule, s Subject) (a accoun
 		}
 		ok = ok && (len(r.Key) > 1 || !r.HasKey(config.KeyIP))
 	}
-	forOtherPlans := who.client.Known() && who.Plan != "" && len(r.When.Plans) > 0 && !slices.Contains(r.When.Plans, op.engine.Plans()[a.plan])
+	forOtherPlans := who.client.Known() && who.Plan != "" && len(r.When.Plans) > 0 &&
+		!slices.Contains(r.When.Plans, op.engine.Plans()[a.plan])
 	return a, ok && (who.named != nil || !forOtherPlans)
 }
 

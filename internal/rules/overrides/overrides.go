@@ -15,8 +15,9 @@ type Kind byte
 
 // The kinds. Stored IDs depend on these values.
 const (
-	Ban       Kind = 'b'
-	ClientBan Kind = 'c' // It holds under all rules, and spares an organisation or a user name that is spelt like the client.
+	Ban Kind = 'b'
+	// ClientBan holds under all rules, and spares an organisation or a user name that is spelt like the client.
+	ClientBan Kind = 'c'
 	Limit     Kind = 'l'
 	Forget    Kind = 'f' // It drops a cached client, and its value is no Value.
 )

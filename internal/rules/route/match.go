@@ -29,7 +29,7 @@ func (p *Pattern) Wildcard(r *Request, name string) []byte {
 	for n := range r.readings {
 		i := n
 		if n < r.certain {
-			i = r.certain - 1 - n // the most rewritten first
+			i = r.certain - 1 - n // The most rewritten reading comes first.
 		}
 		if value, _ := p.capture(r.readings[i], name); len(value) > 0 {
 			return value

@@ -23,14 +23,14 @@ type Pattern struct {
 	host     string
 	segments []segment
 	subtree  bool
-	rest     string // the name of a final {name...}
-	slashEnd bool   // ends in {$}
+	rest     string // It is the name of a final {name...}.
+	slashEnd bool   // The pattern ends in {$}.
 }
 
 type segment struct {
 	wildcard string
-	literal  string // decoded
-	folded   string // as it stands in a reading
+	literal  string // It is decoded.
+	folded   string // It is the literal as it stands in a reading.
 }
 
 // Parse reads a pattern. Its error says what to write instead, and does not repeat the pattern.
@@ -125,7 +125,7 @@ func parseLiteral(part string) (segment, error) {
 		return segment{}, fmt.Errorf("%w: write a percent sign as %%25", err)
 	case literal == "" || literal == "." || literal == "..":
 		return segment{}, errors.New("the path has a doubled slash or a dot segment")
-	case literal == "/": // ServeMux reads it as {$}
+	case literal == "/": // ServeMux reads it as {$}.
 		return segment{}, fmt.Errorf("a segment of only %s is ambiguous: end the path in /{$} to match a final slash", part)
 	case strings.Contains(part, "*"):
 		return segment{}, errors.New("* is not a wildcard: end the path in / to cover all below it, or write {name} for one segment")

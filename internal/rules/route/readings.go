@@ -12,11 +12,11 @@ const encodedSlash = 0
 
 // A step is something that some servers do to a path and others do not.
 type step struct {
-	needs string // it changes nothing without one of these
+	needs string // The step changes nothing in a path without one of these bytes.
 	apply func(dst, path []byte) []byte
 }
 
-// rewrites can move a request out of one route and into another.
+// rewrites can move a request out of one route and into another. Beside each stand the servers that do it.
 var rewrites = []step{
 	{"%", appendDecoded},               // a proxy decodes, and then the application
 	{";", eachSegment(withoutParams)},  // servlet containers, before they decode
@@ -30,7 +30,7 @@ var rewrites = []step{
 	{"/", withoutEmptySegments},        // a framework behind a proxy that resolves dots
 }
 
-// aliases are further names for the same route.
+// aliases are further names for the same route. Beside each stand the frameworks that have it.
 var aliases = []step{
 	{".", withoutFrontController}, // Laravel, Symfony
 	{".", withoutFormat},          // Rails, older Spring
@@ -43,7 +43,8 @@ func appendDecoded(dst, path []byte) []byte {
 		c := [1]byte{path[i]}
 		if c[0] == '%' && i+2 < len(path) {
 			if _, err := hex.Decode(c[:], path[i+1:i+3]); err == nil {
-				if i += 2; c[0] == '/' {
+				i += 2
+				if c[0] == '/' {
 					c[0] = encodedSlash
 				} else if c[0] == encodedSlash {
 					c[0] = ' '
@@ -52,7 +53,8 @@ func appendDecoded(dst, path []byte) []byte {
 		}
 		dst, ascii = append(dst, c[0]), ascii && c[0] < utf8.RuneSelf
 	}
-	if lowerASCII(dst[start:]); ascii {
+	lowerASCII(dst[start:])
+	if ascii {
 		return dst
 	}
 	end := len(dst)
@@ -131,7 +133,8 @@ func withoutDotSegments(dst, path []byte) []byte {
 	start := len(dst)
 	for len(path) > 0 {
 		var segment []byte
-		switch segment, path = cutSegment(path); string(segment) {
+		segment, path = cutSegment(path)
+		switch string(segment) {
 		case ".":
 		case "..":
 			dst = dst[:start+max(bytes.LastIndexByte(dst[start:], '/'), 0)]

@@ -9,13 +9,13 @@ import (
 	"unicode"
 )
 
-// Bounds on the work that one path can cause.
+// These bound the work that one path can cause.
 const (
 	maxReadings     = 128
 	maxReadingBytes = 256 << 10
 )
 
-// ErrAmbiguous is Set's, for a path that no honest client sends.
+// ErrAmbiguous is returned by Set for a path that no honest client sends.
 var ErrAmbiguous = errors.New("the path can be read in too many ways")
 
 // A Request is a method, a host and the readings of a path. Reusing one saves its buffers.
@@ -23,12 +23,12 @@ type Request struct {
 	method    string
 	overrides []string
 	host      string
-	folded    []byte // host, once a pattern has asked for it
-	path      string // as sent
+	folded    []byte // It is the folded host, once a pattern has asked for it.
+	path      string // It is as it was sent.
 
 	// A reading is decoded and in lower case, and each of its segments follows a slash.
 	readings [][]byte
-	certain  int // readings past this many only add matches: they never take an exemption away
+	certain  int // Readings past this many only add matches: they never take an exemption away.
 	buffer   []byte
 }
 
@@ -56,7 +56,7 @@ func (r *Request) Set(method, host, path string) error {
 	}
 	sent := r.buffer
 	r.read(appendDecoded, sent)
-	for _, end := range "#;" { // Node ends the path at a fragment, and Fastify can at a semicolon
+	for _, end := range "#;" { // Node ends the path at a fragment, and Fastify can at a semicolon.
 		if i := bytes.IndexByte(sent, byte(end)); i >= 0 {
 			r.read(appendDecoded, sent[:i])
 		}
@@ -64,7 +64,8 @@ func (r *Request) Set(method, host, path string) error {
 	if !r.readAll(rewrites) {
 		return ErrAmbiguous
 	}
-	if r.certain = len(r.readings); !r.readAll(aliases) {
+	r.certain = len(r.readings)
+	if !r.readAll(aliases) {
 		return ErrAmbiguous
 	}
 	for i, reading := range r.readings {
@@ -124,7 +125,8 @@ var plainBytes = func() (plain [256]byte) {
 func foldPlain(path []byte) bool {
 	var previous byte
 	for i, c := range path {
-		if c = plainBytes[c]; c == 0 || c == '/' && previous == '/' {
+		c = plainBytes[c]
+		if c == 0 || c == '/' && previous == '/' {
 			return false
 		}
 		path[i], previous = c, c

@@ -15,11 +15,11 @@ type Table struct {
 
 type node struct {
 	literals map[string]*node
-	literal  string // the first literal stands apart from the map: most nodes have no other
+	literal  string // The first literal stands apart from the map, since most nodes have no other.
 	next     *node
 	wildcard *node
-	ending   []entry // the patterns that end here
-	below    []entry // those that cover all below too
+	ending   []entry // These patterns end here.
+	below    []entry // These also cover all below.
 }
 
 type entry struct {
@@ -45,7 +45,7 @@ func NewTable(patterns []Pattern) *Table {
 			}
 			n = n.wildcard
 		}
-		method := unique.Make(p.method).Value() // one copy stays in the cache
+		method := unique.Make(p.method).Value() // One shared copy stays in the cache.
 		if p.subtree {
 			n.below = append(n.below, entry{method, i})
 		} else {
@@ -83,7 +83,8 @@ func (t *Table) Match(r *Request, buffer []int) []int {
 		host = t.hosts[string(r.foldedHost())]
 	}
 	for _, reading := range r.readings {
-		if found = t.anyHost.collect(r, reading, found); host != nil {
+		found = t.anyHost.collect(r, reading, found)
+		if host != nil {
 			found = host.collect(r, reading, found)
 		}
 	}
@@ -103,7 +104,8 @@ func (n *node) collect(r *Request, path []byte, found []int) []int {
 			return withMethod(n.ending, r, found)
 		}
 		var segment []byte
-		if segment, path = cutSegment(path); n.wildcard != nil {
+		segment, path = cutSegment(path)
+		if n.wildcard != nil {
 			found = n.wildcard.collect(r, path, found)
 		}
 		if n.literal == string(segment) {
@@ -140,7 +142,7 @@ var requestPool = sync.Pool{New: func() any { return new(Request) }}
 func (t *Table) Choose(method, host, path string) int {
 	r := requestPool.Get().(*Request)
 	defer requestPool.Put(r)
-	_ = r.Set(method, host, path) // the first reading is there in any case
+	_ = r.Set(method, host, path) // The first reading is there even after an error.
 	r.readings = r.readings[:1]
 	best := -1
 	for _, i := range t.Match(r, make([]int, 0, 16)) {

@@ -13,10 +13,10 @@ var spreadJSON = regexp.MustCompile(`^\s*(?:(?://|#|\x60{3})[^\n]*\n\s*)*(\[\s*\
 // need not fit in memory, its objects are parsed on every core, and a broken one is skipped.
 type itemReader struct {
 	from            io.Reader
-	depth           int // of braces
+	depth           int // It counts the open braces.
 	quoted, escaped bool
-	ended           bool // an object has, and its line has not
-	stray           bool // the line has text outside any object, and so stays a line
+	ended           bool // An object has ended, but its line has not.
+	stray           bool // The line has text outside any object, and so stays a line.
 }
 
 func (r *itemReader) Read(buffer []byte) (int, error) {
@@ -25,7 +25,7 @@ func (r *itemReader) Read(buffer []byte) (int, error) {
 		switch {
 		case r.escaped:
 			r.escaped = false
-		case r.quoted && c == '\n': // the object is cut off
+		case r.quoted && c == '\n': // The object is cut off.
 			r.quoted, r.depth = false, 0
 		case r.quoted:
 			r.quoted, r.escaped = c != '"', c == '\\'

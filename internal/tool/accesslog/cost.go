@@ -21,8 +21,8 @@ var (
 
 // costCounts tell whether costs could be money.
 type costCounts struct {
-	Fractions int // how many requests have a cost that is not whole
-	BelowOne  int // how many have one between 0 and 1
+	Fractions int // So many requests have a cost that is not whole.
+	BelowOne  int // So many have a cost between 0 and 1.
 }
 
 var errCost = errors.New("its cost is not a number from 0 to 10^15")

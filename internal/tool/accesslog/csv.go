@@ -13,8 +13,8 @@ import (
 
 // A table is the layout of a CSV file.
 type table struct {
-	line      int // of the header, which titles may precede
-	end       int // the offset of the first row
+	line      int // It is the header's line, which titles may precede.
+	end       int // It is the offset of the first row.
 	separator rune
 	header    []string
 }
@@ -26,12 +26,16 @@ const maxTitleLines = 20
 func (s *schema) findTable(start string) (t table, found bool) {
 	isTime := func(cell string) bool { return s.supplies(s.sourcesNamed(cell), timeField) }
 	for line := range strings.Lines(start) {
-		if t.line++; t.line > maxTitleLines || strings.HasPrefix(line, "{") || strings.HasPrefix(line, fieldsDirective) || strings.Contains(line, `] "`) {
+		t.line++
+		isLogLine := strings.HasPrefix(line, "{") || strings.HasPrefix(line, fieldsDirective) ||
+			strings.Contains(line, `] "`)
+		if t.line > maxTitleLines || isLogLine {
 			break
 		}
 		t.end += len(line)
 		for _, t.separator = range ",;\t|" {
-			if t.header, _ = t.reader(strings.NewReader(line)).Read(); slices.ContainsFunc(t.header, isTime) {
+			t.header, _ = t.reader(strings.NewReader(line)).Read()
+			if slices.ContainsFunc(t.header, isTime) {
 				return t, true
 			}
 		}
@@ -64,7 +68,7 @@ func (p *parser) parseTable(t table, r *bufio.Reader, emit func(batch) error) er
 		return fmt.Errorf("it has no column %q; its columns are %q", p.sources[i].name, t.header)
 	}
 	p.decimalComma = t.separator == ';'
-	_, _ = r.Discard(t.end) // cannot fail: findTable saw these bytes in r's buffer
+	_, _ = r.Discard(t.end) // This cannot fail, since findTable saw these bytes in r's buffer.
 	rows := t.rows(r)
 	for {
 		line := rows.line

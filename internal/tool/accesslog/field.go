@@ -16,28 +16,28 @@ type Field int
 
 // The fields.
 const (
-	Address Field = iota // without its port; may be a host name
-	Key                  // tells clients apart, and may be a secret
-	Name                 // tells clients apart, and may be shown
-	Plan                 // of the client
+	Address Field = iota // It has no port, and may be a host name.
+	Key                  // It tells clients apart, and may be a secret.
+	Name                 // It tells clients apart, and may be shown.
+	Plan                 // It is the client's plan.
 	Method
 	Host
-	Path  // as sent
-	Query // without its question mark
+	Path  // It is as it was sent.
+	Query // It has no question mark.
 	Status
-	Bytes        // of the response's body
-	Cost         // a whole number
-	Duration     // whole microseconds
-	Amount       // what the request cost in money, in millionths
-	CostAsAmount // Cost, if that is money: in millionths, and not rounded
-	Model        // that a call to an LLM API names
-	Attrs        // of the client, as a JSON object
+	Bytes        // It is the size of the response's body.
+	Cost         // It is a whole number.
+	Duration     // It is in whole microseconds.
+	Amount       // It is what the request cost in money, in millionths.
+	CostAsAmount // It is Cost taken as money: in millionths, and not rounded.
+	Model        // It is the model that a call to an LLM API names.
+	Attrs        // They are the client's attributes, as a JSON object.
 	timeField
-	dateField      // where the time is only that of the day
-	endField       // when the response was sent
-	forwardedField // X-Forwarded-For
+	dateField      // It has the date, where the time field has only the time of day.
+	endField       // It is when the response was sent.
+	forwardedField // It is X-Forwarded-For.
 
-	// FirstHeader is that of Options.Headers, which Options.ResponseHeaders follow.
+	// FirstHeader is the field of the first of Options.Headers. Options.ResponseHeaders follow those.
 	FirstHeader
 )
 
@@ -61,7 +61,8 @@ var aliases = [FirstHeader]string{
 	Name:           "client_name tenant tenant_id customer customer_id account account_id org org_id consumer.username consumer.custom_id",
 	Plan:           "plan",
 	Model:          "model",
-	Method:         "method request.method request_method http_method http.request.method httpRequest.requestMethod ClientRequestMethod cs-method",
+	Method: "method request.method request_method http_method http.request.method " +
+		"httpRequest.requestMethod ClientRequestMethod cs-method",
 	Host: "host request.host http_host server_name authority :authority ClientRequestHost x-host-header cs-host cs(Host) " +
 		"request.headers.host",
 	Path: "request_line request_uri request.uri RequestPath path url uri url.path httpRequest.requestUrl ClientRequestURI " +
@@ -90,7 +91,7 @@ func responseHeaderNames(header string) []string {
 // Options say what to keep of a log, and where to find it.
 type Options struct {
 	Keep            []Field
-	Headers         []string // of the request; all are kept
+	Headers         []string // They are headers of the request, and are all kept.
 	ResponseHeaders []string
 
 	// A decision log gives the cost and the key of each of Rules. ForPolicy leaves out its requests that have no route.
@@ -105,13 +106,13 @@ type Options struct {
 	// By default a file's format is found out.
 	Format string
 
-	TimeFormat string         // a Go layout, or "seconds"; by default each unambiguous form is read
-	TimeZone   *time.Location // of times that name none; nil means UTC
+	TimeFormat string         // It is a Go layout, or "seconds". By default each unambiguous form is read.
+	TimeZone   *time.Location // It is for times that name no zone. The default is UTC.
 
 	// Group, if set, lets the log be split into parts, with all the requests of a group in one of them.
 	Group func(values []string) string
 
-	Progress func(lines int) // called now and then while reading
+	Progress func(lines int) // It is called now and then while reading.
 }
 
 // Header returns the field of one of o.Headers, or false.
@@ -133,11 +134,11 @@ const groupedParts = 32
 type schema struct {
 	Options
 	parts   int
-	width   int      // of Entry.Values
-	sources []source // the likeliest first
-	named   int      // how many of them, from the first, the user named
+	width   int      // It is the length of Entry.Values.
+	sources []source // The likeliest comes first.
+	named   int      // The user named this many of the first sources.
 
-	template *template // of Format
+	template *template // It is made from Format.
 }
 
 // A source is a JSON field or CSV column that can supply a field.
@@ -145,7 +146,7 @@ type source struct {
 	name   string
 	folded string
 	field  Field
-	unit   float64 // of a duration, if the name tells it
+	unit   float64 // It is the unit of a duration, if the name tells it.
 }
 
 func newSource(name string, f Field) source {
@@ -169,7 +170,8 @@ func fold(name string) string {
 func newSchema(o Options) (*schema, error) {
 	s := &schema{Options: o, width: int(FirstHeader) + len(o.Headers) + len(o.ResponseHeaders) + 2*len(o.Rules)}
 	s.Keep, s.TimeZone = slices.Clone(o.Keep), cmp.Or(o.TimeZone, time.UTC)
-	if s.parts = 1; o.Group != nil {
+	s.parts = 1
+	if o.Group != nil {
 		s.parts = groupedParts
 	}
 	names, fields := make([][]string, s.width), maps.Clone(fieldNames)
@@ -197,9 +199,11 @@ func newSchema(o Options) (*schema, error) {
 		f, isKnown := fields[strings.ToLower(given)]
 		if !isKnown {
 			known := slices.Sorted(maps.Keys(fieldNames))
-			return nil, fmt.Errorf("%q is not a field: use %s, or header:NAME for a header that a rule reads", given, strings.Join(known, ", "))
+			return nil, fmt.Errorf("%q is not a field: use %s, or header:NAME for a header that a rule reads",
+				given, strings.Join(known, ", "))
 		}
-		if names[f] = nil; f == Key || f == Name {
+		names[f] = nil
+		if f == Key || f == Name {
 			names[Key], names[Name] = nil, nil
 		}
 		for name := range strings.FieldsFuncSeq(o.Sources[given], func(r rune) bool { return f == Cost && (r == '+' || r == ',') }) {

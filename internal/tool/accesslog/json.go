@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Bounds on a line's nesting, and on the keys whose meaning one parser remembers.
+// These bound a line's nesting, and the keys whose meaning one parser remembers.
 const (
 	maxBrackets = 10_000
 	maxNodes    = 10_000
@@ -16,10 +16,10 @@ const (
 
 // A jsonNode is what a key means at one place in a line.
 type jsonNode struct {
-	path     string // folded
+	path     string // It is folded.
 	sources  []int
-	unit     float64 // of durations, if the key gives its writer away
-	leadsOn  bool    // some source lies inside it
+	unit     float64 // It is the unit of durations, if the key shows which program wrote the log.
+	leadsOn  bool    // Some source lies inside it.
 	children map[string]*jsonNode
 }
 
@@ -32,7 +32,8 @@ func (p *parser) child(parent *jsonNode, key string) *jsonNode {
 	n.leadsOn = n.path != parent.path && slices.ContainsFunc(p.sources, func(s source) bool {
 		return len(s.folded) > len(n.path) && strings.HasPrefix(s.folded, n.path)
 	})
-	if p.nodes++; p.nodes <= maxNodes {
+	p.nodes++
+	if p.nodes <= maxNodes {
 		parent.children[strings.Clone(key)] = n
 	}
 	return n
@@ -47,7 +48,7 @@ func (p *parser) parseJSON(line string) error {
 	if v[Address] == "" && v[Key] == "" && v[Path] == "" && len(p.costs) == 0 && v[Name] == "" && v[Amount] == "" {
 		return errors.New("it has no address, key, path or cost under a name that is known; see --field and --key-field")
 	}
-	if p.durationUnit == millisecond && v[Path] == "" && v[Status] == "0" { // Envoy also logs TCP connections
+	if p.durationUnit == millisecond && v[Path] == "" && v[Status] == "0" { // Envoy also logs TCP connections.
 		return errNoRequest
 	}
 	p.line = line
@@ -67,7 +68,7 @@ func (p *parser) walk(parent *jsonNode, object gjson.Result) {
 				p.walk(n, value)
 			}
 		case n.sources == nil:
-		case value.IsArray(): // Caddy lists the values of a header
+		case value.IsArray(): // Caddy lists the values of a header.
 			var items []string
 			for _, item := range value.Array() {
 				items = append(items, item.String())

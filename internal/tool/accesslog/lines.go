@@ -12,7 +12,7 @@ var errLongLine = errors.New("it is longer than 1 MiB")
 // A lineReader counts the lines that it reads, and holds at most MaxLine bytes of them.
 type lineReader struct {
 	from *bufio.Reader
-	line int // the number of the next one
+	line int // It is the number of the next line.
 }
 
 func newLineReader(from io.Reader, line int) lineReader {

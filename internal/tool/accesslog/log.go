@@ -18,16 +18,16 @@ const MaxLine = 1 << 20
 type Log struct {
 	Requests    int
 	Skipped     Skipped
-	First, Last int64 // Unix microseconds
+	First, Last int64 // They are in Unix microseconds.
 	Parts       []Part
-	SubSecond   bool // some time has a fraction of a second
+	SubSecond   bool // Some time has a fraction of a second.
 	costCounts
 	decisionCounts
 
 	schema  *schema
 	survey  survey
-	filled  []int  // by Field
-	offered []bool // by source: some file had it
+	filled  []int  // It counts the requests that have each Field.
+	offered []bool // It says for each source whether some file had it.
 }
 
 // Skipped counts the unreadable lines, and lists the first few.
@@ -66,7 +66,10 @@ func New(o Options) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Log{Parts: slices.Repeat([]Part{{schema: s}}, s.parts), schema: s, filled: make([]int, s.width), offered: make([]bool, len(s.sources))}, nil
+	return &Log{
+		Parts: slices.Repeat([]Part{{schema: s}}, s.parts), schema: s,
+		filled: make([]int, s.width), offered: make([]bool, len(s.sources)),
+	}, nil
 }
 
 // Options returns what the log was made with.

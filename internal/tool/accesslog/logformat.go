@@ -13,7 +13,8 @@ const quotedPattern = `'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"`
 var (
 	// directiveStart is what stands before the format in a configuration file.
 	directiveStart = regexp.MustCompile(`^(?:log_format\s+\S+\s+(?:escape=\w+\s+)?|(?i:LogFormat|CustomLog\s+(?:"[^"]*"|\S+))\s+)`)
-	// quotedFormat is a format in quotes without that. A bare one, too, may start with a double quote.
+	// quotedFormat matches a format in quotes with no directive. A format without quotes may also
+	// start with a double quote.
 	quotedFormat = regexp.MustCompile(`(?s)^(?:'|".*"\s*;$|"(?:[^"\\]|\\.)*"(?:\s+[\w-]+$|$|\s*\n))`)
 	quotedPieces = regexp.MustCompile(`(?s)#[^\n]*|` + quotedPattern)
 	pieceBreak   = regexp.MustCompile(`'\s*\n\s*'`)
@@ -37,7 +38,8 @@ func newTemplate(pasted string, s *schema) (*template, error) {
 	case apacheDirective.MatchString(format):
 		err = t.split(format, apacheDirective, t.addApache)
 	default:
-		err = errors.New("it has no variable such as $remote_addr or %h; give the format itself, in single quotes so that the shell leaves it alone")
+		err = errors.New("it has no variable such as $remote_addr or %h; " +
+			"give the format itself, in single quotes so that the shell leaves it alone")
 	}
 	if err != nil {
 		return nil, err

@@ -18,13 +18,13 @@ import (
 type parser struct {
 	*schema
 	times                     timeReader
-	values                    []string // of the current line, by Field
-	ranks                     []int    // for each value from JSON or CSV, the index of its source
-	offered                   []bool   // by source: some line had it
-	costs                     []string // the parts of the current line's cost
+	values                    []string // They are the current line's, by Field.
+	ranks                     []int    // Each is the index of the source of a value from JSON or CSV.
+	offered                   []bool   // It says for each source whether some line had it.
+	costs                     []string // They are the parts of the current line's cost.
 	decimalComma              bool
-	durationUnit              float64 // that the current line's writer is known to use
-	user, peer                []int   // the sources that the user name and the address are, in formats without names
+	durationUnit              float64 // The current line's writer is known to use this unit.
+	user, peer                []int   // They are the sources of the user name and the address, in formats without names.
 	keepsDuration, keepsMoney bool
 
 	// For the survey, the current line is either names with their cells, or text that was not all understood.
@@ -44,7 +44,7 @@ type parser struct {
 	json  jsonNode
 	nodes int
 
-	builders []builder // by part
+	builders []builder // There is one for each part.
 	skipped  Skipped
 	counts   costCounts
 	rows     int
@@ -63,7 +63,7 @@ func newParser(s *schema) *parser {
 
 // A batch is what came of some neighbouring lines.
 type batch struct {
-	runs      []*run // by part; nil where it got no request
+	runs      []*run // There is one for each part, which is nil if the part got no request.
 	skipped   Skipped
 	counts    costCounts
 	folded    []foldedRun
@@ -83,7 +83,8 @@ func (p *parser) flush() batch {
 // parseLines reads text, whose first line has that number.
 func (p *parser) parseLines(text string, number int) batch {
 	for line := range strings.Lines(text) {
-		switch line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff")); {
+		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+		switch {
 		case line == "":
 		case line[0] == '#':
 			p.parseDirective(line)
@@ -128,7 +129,7 @@ func (p *parser) reset() {
 	p.costs, p.durationUnit, p.names, p.line = p.costs[:0], 0, nil, ""
 }
 
-// offer gives a value from a JSON field or CSV column, which counts unless a likelier one has.
+// offer gives a value from a JSON field or CSV column. It counts unless a likelier source has given one.
 func (p *parser) offer(sources []int, value string) {
 	value = strings.TrimSpace(value)
 	for _, i := range sources {
@@ -170,7 +171,8 @@ func (p *parser) finish(number int, err error) {
 		p.survey.add(p)
 	}
 	part := 0
-	if p.rows++; p.Group != nil {
+	p.rows++
+	if p.Group != nil {
 		part = partOf(p.Group(p.values))
 	}
 	if p.repeats > 1 {

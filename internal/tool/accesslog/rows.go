@@ -15,8 +15,8 @@ var errLongRow = errors.New("it is longer than 1 MiB, or has a quote that is nev
 type rowReader struct {
 	lineReader
 	row      bytes.Reader
-	buffered *bufio.Reader // reads row
-	cells    *csv.Reader   // reads buffered
+	buffered *bufio.Reader // It reads row.
+	cells    *csv.Reader   // It reads buffered.
 }
 
 func (t *table) rows(from io.Reader) *rowReader {
@@ -44,7 +44,7 @@ func (r *rowReader) next() (cells []string, unreadable, err error) {
 	}
 	r.row.Reset(ahead[:size])
 	r.buffered.Reset(&r.row)
-	cells, err = r.cells.Read() // a blank line gives io.EOF, and no cells
+	cells, err = r.cells.Read() // A blank line gives io.EOF, and no cells.
 	if malformed, ok := errors.AsType[*csv.ParseError](err); ok {
 		return nil, malformed.Err, r.skipLine()
 	}

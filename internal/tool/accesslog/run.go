@@ -19,7 +19,7 @@ type run struct {
 	first, last int64
 	subSecond   bool
 	folded      bool  // Its one record stands for all its requests.
-	filled      []int // for each kept field, the records that have it
+	filled      []int // It counts the records that have each kept field.
 }
 
 // A builder makes one run after another.
@@ -27,7 +27,7 @@ type builder struct {
 	rows    []row
 	fields  []byte
 	text    []byte
-	offsets map[string]int // of the long values in text
+	offsets map[string]int // It says where the long values stand in text.
 	filled  []int
 }
 
@@ -50,7 +50,8 @@ func (b *builder) add(at int64, keep []Field, values []string) {
 	start := len(b.fields)
 	for i, f := range keep {
 		value := values[f]
-		if b.fields = binary.AppendUvarint(b.fields, uint64(len(value))); value != "" {
+		b.fields = binary.AppendUvarint(b.fields, uint64(len(value)))
+		if value != "" {
 			b.fields = binary.AppendUvarint(b.fields, uint64(b.store(value)))
 			b.filled[i]++
 		}
@@ -93,8 +94,8 @@ func (b *builder) build() *run {
 
 // An Entry is one request.
 type Entry struct {
-	At     int64    // Unix microseconds
-	Values []string // by Field; "" where the line had none, or the field was not kept
+	At     int64    // It is in Unix microseconds.
+	Values []string // They are indexed by Field. One is "" if the line had none, or the field was not kept.
 }
 
 // A Part is some of a log's requests: all of them, unless Options.Group is set.

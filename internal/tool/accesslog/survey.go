@@ -11,10 +11,10 @@ import (
 
 // A Merging is evidence that the addresses which were read are not the clients': most lines have others, which vary more.
 type Merging struct {
-	Address   string // one that was read, or "" if none was
-	Other     string // one that was not
-	Field     string // where that stands, if the place has a name
-	Forwarded bool   // it is in X-Forwarded-For
+	Address   string // It is an address that was read, or "" if none was.
+	Other     string // It is an address that was not read.
+	Field     string // It is where Other stands, if that has a name.
+	Forwarded bool   // Other is in X-Forwarded-For.
 }
 
 // A survey looks in a sample of lines for addresses besides the one that was read.
@@ -50,7 +50,10 @@ func (s *survey) add(p *parser) {
 	}
 	if s.withOther == 0 {
 		s.read, s.others = map[string]bool{}, map[string]bool{}
-		s.example = Merging{strings.Clone(p.values[Address]), strings.Clone(other), cmp.Or(strings.Clone(field), p.fieldHolding(other)), forwarded}
+		s.example = Merging{
+			Address: strings.Clone(p.values[Address]), Other: strings.Clone(other),
+			Field: cmp.Or(strings.Clone(field), p.fieldHolding(other)), Forwarded: forwarded,
+		}
 	}
 	s.withOther++
 	s.read[strings.Clone(p.values[Address])], s.others[strings.Clone(other)] = true, true
@@ -59,7 +62,8 @@ func (s *survey) add(p *parser) {
 // Merging returns the evidence that many clients would be taken for one, or nil.
 func (l *Log) Merging() *Merging {
 	s := &l.survey
-	if 2*s.withOther > s.sampled && len(s.others) > len(s.read) || 2*s.namedByCDN > s.sampled { // A CDN's own addresses vary too.
+	// A CDN's own addresses vary too.
+	if 2*s.withOther > s.sampled && len(s.others) > len(s.read) || 2*s.namedByCDN > s.sampled {
 		return &s.example
 	}
 	return nil
@@ -82,14 +86,16 @@ func (p *parser) otherAddress() (address string, forwarded bool, field string) {
 		}
 		return ""
 	}
-	if address = find(p.values[forwardedField], true); address != "" {
+	address = find(p.values[forwardedField], true)
+	if address != "" {
 		return address, true, ""
 	}
 	for name, value := range p.fields {
 		if !isOneOf(name, cdnHeaders) && !isOneOf(name, proxyFields) {
 			continue
 		}
-		if address = find(value, false); address != "" {
+		address = find(value, false)
+		if address != "" {
 			return address, false, name
 		}
 	}

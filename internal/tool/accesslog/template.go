@@ -9,10 +9,10 @@ import (
 
 // A template is the layout of a line, from a server's configuration.
 type template struct {
-	start      string // the text before the first variable
+	start      string // It is the text before the first variable.
 	variables  []variable
-	names      []string // of the variables
-	timeLayout string   // if the time has a form of the user's own
+	names      []string // They are the variables' names.
+	timeLayout string   // It is set if the time has a form of the user's own.
 	hasRequest bool
 }
 
@@ -20,10 +20,10 @@ type template struct {
 type variable struct {
 	name    string
 	then    string
-	example string // of a value that may itself hold the text that follows
+	example string // It is a sample value, for a variable that may itself hold the text that follows.
 	sources []int
-	inner   int  // how many times it does
-	toSlash bool // a path follows at once
+	inner   int  // The value holds that text this many times.
+	toSlash bool // A path follows at once.
 }
 
 var examples = map[string]string{"time_local": "02/Jan/2006:15:04:05 -0700", "time_iso8601": "2006-01-02T15:04:05"}
@@ -45,7 +45,7 @@ func (t *template) bind(s *schema) error {
 	var bound []variable
 	for _, v := range t.variables {
 		v.sources = s.sourcesNamed(v.name)
-		if v.name == "request" { // in a template it is surely the request line, and so better than a rewritten $uri
+		if v.name == "request" { // In a template this is surely the request line, and so better than a rewritten $uri.
 			v.sources = append(v.sources, s.sourcesNamed("request_line")...)
 			t.hasRequest = true
 		}
@@ -81,7 +81,7 @@ func (t *template) bind(s *schema) error {
 	return nil
 }
 
-// length returns that of the variable's value at the start of text, or -1.
+// length returns the length of the variable's value at the start of text, or -1.
 func (v *variable) length(text string) int {
 	switch {
 	case v.toSlash:
@@ -96,7 +96,7 @@ func (v *variable) length(text string) int {
 		}
 		at += next
 		switch value := text[:at]; {
-		case v.then[0] == '"' && (at-len(strings.TrimRight(value, `\`)))%2 == 1: // the quote is escaped
+		case v.then[0] == '"' && (at-len(strings.TrimRight(value, `\`)))%2 == 1: // The quote is escaped.
 		case v.then == " " && continuesList(value, text[at:]):
 		case inner > 0:
 			inner--

@@ -37,8 +37,8 @@ type timeReader struct {
 	format string
 	zone   *time.Location
 
-	layout string       // that last worked
-	recent [16]struct { // by hash; neighbouring lines share a few whole seconds
+	layout string       // This layout worked last.
+	recent [16]struct { // These are indexed by hash, since neighbouring lines share a few whole seconds.
 		text string
 		at   int64
 	}
@@ -116,7 +116,8 @@ var (
 func unreadableTime(text string) error {
 	switch {
 	case slashDate.MatchString(text):
-		return fmt.Errorf("in %q either the day or the month could come first; say which, as in --time-format '1/2/2006 15:04:05' for the month", text)
+		return fmt.Errorf("in %q either the day or the month could come first; say which, "+
+			"as in --time-format '1/2/2006 15:04:05' for the month", text)
 	case len(text) <= 40 && dateLike.MatchString(text):
 		return fmt.Errorf("%q is not a date with a time to the second; see --time-format", text)
 	}

@@ -59,14 +59,14 @@ func (p *parser) parseW3C(line string) error {
 	}
 	if p.w3c.cloudFront {
 		p.values[Path] = strings.ReplaceAll(p.values[Path], "%25", "%")
-	} else if isNumber(p.values[Duration]) { // the standard says seconds with a fraction, and IIS writes whole milliseconds
+	} else if isNumber(p.values[Duration]) { // The standard says seconds with a fraction, and IIS writes whole milliseconds.
 		p.durationUnit = millisecond
 	}
 	for f := forwardedField; int(f) < len(p.values); f++ {
 		p.values[f] = p.w3c.decode(p.values[f])
 	}
 	if p.values[dateField] != "" && isClock(p.values[timeField]) {
-		p.values[timeField] = p.values[dateField] + "T" + p.values[timeField] + "Z" // the standard says UTC
+		p.values[timeField] = p.values[dateField] + "T" + p.values[timeField] + "Z" // The standard says UTC.
 	}
 	p.finishNamed()
 	return nil

@@ -19,7 +19,9 @@ func sampleAPI() http.Handler {
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
-		reply(w, http.StatusOK, map[string]string{"hello": cmp.Or(r.Header.Get(door.ClientHeader), "stranger"), "plan": r.Header.Get(door.PlanHeader)})
+		reply(w, http.StatusOK, map[string]string{
+			"hello": cmp.Or(r.Header.Get(door.ClientHeader), "stranger"), "plan": r.Header.Get(door.PlanHeader),
+		})
 	})
 	routes.HandleFunc("POST /login", func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("password") != password {

@@ -15,11 +15,11 @@ import (
 
 // A caller sends one request again and again.
 type caller struct {
-	client, plan string // empty for one without an API key
-	request      string // method and target
+	client, plan string // They are empty for a caller without an API key.
+	request      string // It is the method and the target.
 	rate         shape
-	from         func() string // its address, if not this machine's
-	polite       bool          // it waits once the headers say that nothing remains
+	from         func() string // It gives the caller's address, unless that is this machine's.
+	polite       bool          // The caller waits once the headers say that nothing remains.
 
 	served, refused atomic.Int64
 }

@@ -52,14 +52,16 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer os.RemoveAll(dir)
 	policy := filepath.Join(dir, "flyball.yaml")
-	addresses := strings.NewReplacer("GATEWAY", loopback(options.Port), "ADMIN", loopback(options.AdminPort), "UPSTREAM", "http://"+socket.Addr().String())
+	addresses := strings.NewReplacer("GATEWAY", loopback(options.Port), "ADMIN", loopback(options.AdminPort),
+		"UPSTREAM", "http://"+socket.Addr().String())
 	if err := errors.Join(
 		os.WriteFile(policy, []byte(addresses.Replace(policyTemplate)), 0o600),
 		os.WriteFile(filepath.Join(dir, "clients.yaml"), clientsFile(callers), 0o600),
 	); err != nil {
 		return err
 	}
-	s, err := server.Open(server.Options{Load: func() (*config.File, error) { return config.Load(policy) }, Log: options.Log, Version: options.Version})
+	load := func() (*config.File, error) { return config.Load(policy) }
+	s, err := server.Open(server.Options{Load: load, Log: options.Log, Version: options.Version})
 	if err != nil {
 		return err
 	}
@@ -78,7 +80,8 @@ func Run(ctx context.Context, options Options) error {
 	return s.Run(ctx)
 }
 
-// makeDir makes the directory of the demo's policy. The container image has no temporary directory, but can write to its working one.
+// makeDir makes the directory of the demo's policy. The container image has no temporary directory, but can
+// write to its working one.
 func makeDir() (string, error) {
 	dir, tempErr := os.MkdirTemp("", "flyball-demo-")
 	if tempErr == nil {
@@ -137,7 +140,8 @@ func report(ctx context.Context, out io.Writer, polite, greedy *caller) {
 		case <-ticks:
 		}
 		if seconds <= 5 || seconds == 10 || seconds%30 == 0 {
-			fmt.Fprintf(out, "%6ds %9d %12d %8d %12d\n", seconds, polite.served.Load(), polite.refused.Load(), greedy.served.Load(), greedy.refused.Load())
+			fmt.Fprintf(out, "%6ds %9d %12d %8d %12d\n", seconds,
+				polite.served.Load(), polite.refused.Load(), greedy.served.Load(), greedy.refused.Load())
 		}
 	}
 }

@@ -16,8 +16,8 @@ import (
 type Client struct {
 	Name, Plan string
 	Attrs      map[string]string
-	Config     string // the policy; empty means the default one, if it exists
-	File       string // the clients file; empty means the policy's
+	Config     string // It is the policy's path. Empty means the default policy, if that exists.
+	File       string // It is the clients file's path. Empty means the one that the policy names.
 }
 
 // Add appends the client to its file, and prints only its new key to out.

@@ -34,7 +34,8 @@ func (c *Command) Options() (o Options, err error) {
 	}
 	for _, text := range c.By {
 		kind, name, _ := strings.Cut(strings.TrimSpace(text), ":")
-		switch kind = strings.ToLower(kind); {
+		kind = strings.ToLower(kind)
+		switch {
 		case kind+":" == attrPrefix && name != "":
 			o.By = append(o.By, attrPrefix+name)
 		case name == "" && slices.Contains([]string{"client", "plan", "model"}, kind):
@@ -60,7 +61,8 @@ func (c *Command) Options() (o Options, err error) {
 
 // parseDate returns when a month or a day starts and ends. An instant is both.
 func parseDate(text string, zone *time.Location) (start, end time.Time, err error) {
-	if text = strings.TrimSpace(text); text == "" {
+	text = strings.TrimSpace(text)
+	if text == "" {
 		return start, end, nil
 	}
 	for _, form := range []struct {

@@ -70,14 +70,15 @@ func (r *Report) WriteCSV(w io.Writer) error {
 			cells = append(cells, asText(name))
 		}
 		_ = table.Write(append(cells, asText(row.Rule), instant(row.Start), instant(row.End),
-			strconv.FormatInt(row.Requests, 10), strconv.FormatInt(row.Refused, 10), row.Currency.Decimal(row.Charged), row.Currency.Code()))
+			strconv.FormatInt(row.Requests, 10), strconv.FormatInt(row.Refused, 10),
+			row.Currency.Decimal(row.Charged), row.Currency.Code()))
 	}
 	table.Flush()
 	return table.Error()
 }
 
 var (
-	// formula also looks after the other characters at which a spreadsheet may split a line.
+	// formula matches text that a spreadsheet would run, also after any character at which it may split a line.
 	formula     = regexp.MustCompile(`(^|[;\t\r\n])([\s"]*[=+\-@'＝＋－＠])`)
 	likeANumber = regexp.MustCompile(`(?i)^\s*([$€£(.]?\d[\d.,:/%e+) -]*|true|false)$`)
 	safeNumber  = regexp.MustCompile(`^[1-9]\d{0,10}$`)
@@ -140,10 +141,12 @@ func (r *Report) WriteJSON(w io.Writer) error {
 // Warnings say why the sums may be too low.
 func (r *Report) Warnings() (warnings []string) {
 	if first := r.FirstSkip; r.Skipped > 0 {
-		warnings = append(warnings, fmt.Sprintf("skipped %s, first line %d of %s: %s", words.Count(r.Skipped, "line"), first.Line, first.File, first.Reason))
+		warnings = append(warnings, fmt.Sprintf("skipped %s, first line %d of %s: %s",
+			words.Count(r.Skipped, "line"), first.Line, first.File, first.Reason))
 	}
 	if r.Missing > 0 {
-		warnings = append(warnings, fmt.Sprintf("the ids show a gap of %s: a file was left out, or lines were lost or filtered", words.Count(r.Missing, "line")))
+		warnings = append(warnings, fmt.Sprintf("the ids show a gap of %s: a file was left out, or lines were lost or filtered",
+			words.Count(r.Missing, "line")))
 	}
 	return warnings
 }

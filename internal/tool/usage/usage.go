@@ -35,7 +35,7 @@ type Options struct {
 	From, To time.Time // A line counts if From <= its time < To. A zero Time sets no bound.
 	By       []string  // Each is client, plan, model or attr:NAME.
 	Span     Span
-	Zone     *time.Location // It is that of days and months.
+	Zone     *time.Location // Days and months are in this zone.
 }
 
 // A Source is a log file.

@@ -24,7 +24,7 @@ type response struct {
 }
 
 var (
-	mu       sync.Mutex // guards the compiler
+	mu       sync.Mutex // It guards the compiler.
 	compiler = jsonschema.NewCompiler()
 	document struct {
 		Paths map[string]struct {
