@@ -211,19 +211,19 @@ func (a *Amount) UnmarshalText(text []byte) error {
 	return err
 }
 
-// Places is how many requests may be in flight.
-type Places int64
+// Slots is how many requests may be in flight.
+type Slots int64
 
-// UnlimitedPlaces is written `unlimited`.
-const UnlimitedPlaces Places = -1
+// UnlimitedSlots is written `unlimited`.
+const UnlimitedSlots Slots = -1
 
 // UnmarshalText reads an amount, or `unlimited`.
-func (p *Places) UnmarshalText(text []byte) error {
+func (s *Slots) UnmarshalText(text []byte) error {
 	if fold(string(text)) == "unlimited" {
-		*p = UnlimitedPlaces
+		*s = UnlimitedSlots
 		return nil
 	}
-	return (*Amount)(p).UnmarshalText(text)
+	return (*Amount)(s).UnmarshalText(text)
 }
 
 // A Multiple scales a limit. The zero value leaves the choice to Validate.

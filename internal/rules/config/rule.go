@@ -21,7 +21,7 @@ type Rule struct {
 	Limit      PerPlan[Rate]     `yaml:"limit" doc:"A rate such as 100/min, a budget such as $5/month, or unlimited."`
 	Burst      PerPlan[Quantity] `yaml:"burst" doc:"What a token bucket admits at once. Default: the limit."`
 	Queue      PerPlan[Amount]   `yaml:"queue" doc:"How many wait in a leaky bucket. Default: what drains in 30 seconds, at most the limit."`
-	Concurrent PerPlan[Places]   `yaml:"concurrent" doc:"How many requests may be in flight, in place of a limit."`
+	Concurrent PerPlan[Slots]    `yaml:"concurrent" doc:"How many requests may be in flight, in place of a limit."`
 	// Validation leaves an unset Algorithm empty.
 	Algorithm flyball.Algorithm `yaml:"algorithm" doc:"Default: token_bucket, or fixed_window for a calendar quota."`
 	Timezone  *time.Location    `yaml:"timezone" doc:"The zone of this rule's calendar quota. Default: the file's."`
@@ -82,7 +82,7 @@ type Allowance struct {
 	Limit      *Rate     `yaml:"limit" doc:"A rate such as 100/min, a budget such as $5/month, or unlimited."`
 	Burst      *Quantity `yaml:"burst" doc:"What a token bucket admits at once."`
 	Queue      *Amount   `yaml:"queue" doc:"How many wait in a leaky bucket."`
-	Concurrent *Places   `yaml:"concurrent" doc:"How many requests may be in flight."`
+	Concurrent *Slots    `yaml:"concurrent" doc:"How many requests may be in flight."`
 }
 
 // Spec returns the rule's limit for a client on plan with own numbers, which may be the zero
@@ -91,11 +91,11 @@ type Allowance struct {
 func (r *Rule) Spec(plan string, own Allowance) (spec flyball.Spec, limited bool) {
 	spec = flyball.Spec{Name: r.Name, Algorithm: r.Algorithm, OnFailure: r.OnFailure, Prefetch: r.Prefetch}
 	if r.Concurrent != nil {
-		places := cmp.Or(own.Concurrent, r.Concurrent.find(plan))
-		if places == nil || *places == UnlimitedPlaces {
+		slots := cmp.Or(own.Concurrent, r.Concurrent.find(plan))
+		if slots == nil || *slots == UnlimitedSlots {
 			return flyball.Spec{}, false
 		}
-		spec.Algorithm, spec.Limit = flyball.AlgorithmConcurrent, int64(*places)
+		spec.Algorithm, spec.Limit = flyball.AlgorithmConcurrent, int64(*slots)
 		return spec, true
 	}
 	own = r.numbersOf(plan, own)

@@ -42,12 +42,12 @@ var (
 	amountSchema = anyOf(schema{"type": "integer", "minimum": 0, "maximum": 1e12}, textLike(`^\d`))
 	rateSchema   = textLike(`^[$€£]?\d.*[/ pP].*[A-Za-z]$|^unlimited$`, "100/min", "10k/hour", "$5/month", "unlimited")
 	moneySchema  = anyOf(schema{"type": "number", "minimum": 0, "maximum": 1e12}, textLike(`^[$€£]?\d`))
-	placesSchema = anyOf(amountSchema, schema{"const": "unlimited"})
+	slotsSchema  = anyOf(amountSchema, schema{"const": "unlimited"})
 
 	scalarSchemas = map[reflect.Type]schema{
 		reflect.TypeFor[Rate]():                rateSchema,
 		reflect.TypeFor[Quantity]():            moneySchema,
-		reflect.TypeFor[Places]():              placesSchema,
+		reflect.TypeFor[Slots]():               slotsSchema,
 		reflect.TypeFor[Multiple]():            anyOf(amountSchema, schema{"enum": []any{"off", false}}),
 		reflect.TypeOf(day):                    textLike(`^\d.*[A-Za-z]$`, "100ms", "15m", "7d"),
 		reflect.TypeFor[CycleStart]():          anyOf(schema{"type": "integer"}, textLike(`^\d`, "2027-01-31", "2027-01-31T09:30:00Z")),
@@ -86,7 +86,7 @@ func schemaOf(t *testing.T, of reflect.Type) schema {
 	case of == reflect.TypeFor[Prices]():
 		return anyOf(schema{"type": "string"}, mapOf(objectSchema(t, reflect.TypeFor[ModelPrice]())))
 	case of == reflect.TypeFor[Allowance]():
-		return anyOf(rateSchema, placesSchema, objectSchema(t, of))
+		return anyOf(rateSchema, slotsSchema, objectSchema(t, of))
 	case strings.HasPrefix(of.Name(), "PerPlan["):
 		return anyOf(schemaOf(t, of.Elem()), mapOf(schemaOf(t, of.Elem())))
 	case kind == reflect.Bool:

@@ -65,8 +65,8 @@ func (a *Allowance) decode(d *decoder, p place) {
 // ParseAllowance reads a rate, a number of slots for a concurrency rule, or unlimited for either.
 func ParseAllowance(text string) (Allowance, error) {
 	var own Allowance
-	if places := new(Places); places.UnmarshalText([]byte(text)) == nil {
-		own.Concurrent = places
+	if slots := new(Slots); slots.UnmarshalText([]byte(text)) == nil {
+		own.Concurrent = slots
 	}
 	rate, err := ParseRate(text)
 	if err == nil {
