@@ -32,9 +32,8 @@ func TestThePagesCanBeCarriedOut(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		steps := stepsOf(string(page))
-		if len(steps) > 0 {
-			t.Run(filepath.Base(path), func(t *testing.T) { carryOut(t, steps) })
+		if strings.Contains(string(page), "```console") {
+			t.Run(filepath.Base(path), func(t *testing.T) { carryOut(t, stepsOf(string(page))) })
 		}
 	}
 }
