@@ -112,7 +112,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 	for i, row := range r.Rows {
 		rows[i] = jsonRow{
 			Rule: row.Rule, Start: instant(row.Start), End: instant(row.End), Requests: row.Requests, Refused: row.Refused,
-			Charged: json.Number(row.Currency.Decimal(row.Charged)), Currency: row.Currency.Code(), Attrs: map[string]string{},
+			Charged: json.Number(row.Currency.Decimal(row.Charged)), Currency: row.Currency.Code(),
 		}
 		for at, by := range r.By {
 			switch name := &row.Names[at]; by {
@@ -123,6 +123,9 @@ func (r *Report) WriteJSON(w io.Writer) error {
 			case "model":
 				rows[i].Model = name
 			default:
+				if rows[i].Attrs == nil {
+					rows[i].Attrs = map[string]string{}
+				}
 				rows[i].Attrs[by[len(attrPrefix):]] = *name
 			}
 		}

@@ -2,11 +2,9 @@ package usage
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/flyball/flyball/internal/observe"
@@ -18,14 +16,13 @@ import (
 type summer struct {
 	*Options
 	marker
-	rows map[string]*Row
+	ledger
 
 	lines, duplicates, skipped int64
 	firstSkip                  skip
 
 	record decisionlog.Record
 	names  []string
-	key    []byte
 	last   struct { // This is the day or month that was asked for last.
 		start, end time.Time
 		text       string
@@ -99,57 +96,30 @@ func (s *summer) addRecord() error {
 		if requests|refused|c.Charged == 0 {
 			continue
 		}
-		row, err := s.rowOf(c)
+		sums, err := s.sumsOf(c)
 		if err != nil {
 			return err
 		}
 		if max(c.Charged, -c.Charged) > math.MaxInt64/r.Count {
 			return errTooLarge
 		}
-		if err := row.add(requests, refused, c.Charged*r.Count); err != nil {
+		if err := sums.add(Sums{requests, refused, c.Charged * r.Count}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-var errTooLarge = errors.New("a sum is too large to hold: take a shorter period")
-
-func (r *Row) add(requests, refused, charged int64) error {
-	sum := r.Charged + charged
-	if (sum > r.Charged) != (charged > 0) {
-		return errTooLarge
-	}
-	r.Requests, r.Refused, r.Charged = r.Requests+requests, r.Refused+refused, sum
-	return nil
-}
-
-func (s *summer) rowOf(c *decisionlog.ChargeRecord) (*Row, error) {
-	period := s.periodOf(c)
-	s.names, s.key = s.names[:0], s.key[:0]
+func (s *summer) sumsOf(c *decisionlog.ChargeRecord) (*Sums, error) {
+	s.names = s.names[:0]
 	for _, by := range s.By {
 		s.names = append(s.names, s.nameOf(c, by))
 	}
-	for _, parts := range [][]string{s.names, {c.Rule, period, string(c.Currency)}} {
-		for _, part := range parts {
-			s.key = append(binary.AppendUvarint(s.key, uint64(len(part))), part...)
-		}
+	heading, err := s.headingOf(headingText{c.Rule, s.periodOf(c), c.Currency})
+	if err != nil {
+		return nil, err
 	}
-	if row := s.rows[string(s.key)]; row != nil {
-		return row, nil
-	}
-	row := &Row{Rule: strings.Clone(c.Rule), Currency: c.Currency}
-	for _, name := range s.names {
-		row.Names = append(row.Names, strings.Clone(name))
-	}
-	if period != "" {
-		start, end, _ := strings.Cut(period, "/")
-		if row.Start.UnmarshalText([]byte(start)) != nil || row.End.UnmarshalText([]byte(end)) != nil {
-			return nil, errors.New("a period is not two times with a slash between them")
-		}
-	}
-	s.rows[string(s.key)] = row
-	return row, nil
+	return s.groupOf(s.names).under(heading), nil
 }
 
 // nameOf lets the key stand for a caller that is no known client.

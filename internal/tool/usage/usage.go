@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -50,8 +48,7 @@ type Row struct {
 	Rule       string
 	Start, End time.Time // They are zero for the span Total.
 	Currency   money.Currency
-
-	Requests, Refused, Charged int64
+	Sums
 }
 
 // A Report is the sum of some logs.
@@ -90,7 +87,7 @@ func Sum(ctx context.Context, sources []Source, o Options) (*Report, error) {
 	tasks, files := make(chan task, len(summers)), make([]file, len(sources))
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range summers {
-		summers[i] = &summer{Options: &o, marker: marker{seen: seen}, rows: map[string]*Row{}}
+		summers[i] = &summer{Options: &o, marker: marker{seen: seen}, ledger: newLedger()}
 		group.Go(func() error { return summers[i].work(tasks) })
 	}
 	group.Go(func() error {
@@ -135,7 +132,7 @@ func read(ctx context.Context, source Source, f *file, tasks chan<- task) error 
 
 func reportOf(o *Options, summers []*summer, seen *seenIDs) (*Report, error) {
 	report := &Report{By: o.By, Missing: seen.missing()}
-	rows, firstSkip := summers[0].rows, skip{}
+	var firstSkip skip
 	for i, s := range summers {
 		report.Lines, report.Duplicates, report.Skipped = report.Lines+s.lines, report.Duplicates+s.duplicates, report.Skipped+s.skipped
 		if s.skipped > 0 && (firstSkip.Line == 0 || s.firstSkip.isBefore(firstSkip)) {
@@ -144,22 +141,10 @@ func reportOf(o *Options, summers []*summer, seen *seenIDs) (*Report, error) {
 		if i == 0 {
 			continue
 		}
-		for key, row := range s.rows {
-			if rows[key] == nil {
-				rows[key] = row
-			} else if err := rows[key].add(row.Requests, row.Refused, row.Charged); err != nil {
-				return nil, err
-			}
+		if err := summers[0].merge(&s.ledger); err != nil {
+			return nil, err
 		}
 	}
-	report.FirstSkip = firstSkip.Unreadable
-	for _, row := range slices.SortedFunc(maps.Values(rows), compareRows) {
-		report.Rows = append(report.Rows, *row)
-	}
+	report.FirstSkip, report.Rows = firstSkip.Unreadable, summers[0].rows()
 	return report, nil
-}
-
-func compareRows(a, b *Row) int {
-	return cmp.Or(slices.Compare(a.Names, b.Names), cmp.Compare(a.Rule, b.Rule), a.Start.Compare(b.Start), a.End.Compare(b.End),
-		cmp.Compare(a.Currency, b.Currency))
 }
