@@ -122,6 +122,9 @@ func (e *Engine) match(ctx context.Context, req *Request, t *Ticket) {
 	if t.Verdict != observe.Allowed {
 		return
 	}
+	if e.methodRoutes != nil {
+		t.followFormMethod(req)
+	}
 	for i, c := range t.candidates {
 		first := i == 0 || t.candidates[i-1].rule != c.rule
 		if first && c.rule.applies(req, t) {

@@ -69,6 +69,8 @@ type Engine struct {
 	exposed   string
 	reporting reporting
 
+	methodRoutes *route.Table // On these paths, a form is searched for its method.
+
 	banHints   *banHints // It is nil unless there are bans in a shared store.
 	overridden sync.Map  // It maps an overrideUse to its *allowance.
 	persisting sync.Once
@@ -108,6 +110,7 @@ func New(file *config.File, limiter *flyball.Limiter, options Options) (*Engine,
 		}
 	}
 	e.index, e.llmRoutes = newIndex(e.rules), llmRoutes(e.rules)
+	e.methodRoutes = methodRoutes(e.rules)
 	var err error
 	if e.prices, err = file.Prices.Open(); err != nil {
 		return nil, fmt.Errorf("prices: %w", err)

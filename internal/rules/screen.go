@@ -21,9 +21,9 @@ type bodyUse struct {
 	cost bool
 }
 
-// mayReadBody reports whether a rule that applies takes anything from the body.
+// mayReadBody reports whether a rule that applies takes anything from the body, or the body may bring more rules.
 func (t *Ticket) mayReadBody(req *Request) bool {
-	return slices.ContainsFunc(t.candidates, func(c candidate) bool {
+	return t.formMayNameMethod(req) || slices.ContainsFunc(t.candidates, func(c candidate) bool {
 		use := c.rule.use
 		return use.when && c.rule.doors[req.Door] || !use.when && use != bodyUse{} && c.rule.applies(req, t)
 	})

@@ -1,0 +1,59 @@
+package rules
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/flyball/flyball/internal/cost/bodykey"
+	"github.com/flyball/flyball/internal/rules/route"
+)
+
+// A browser's form can only be posted, so Rails and Laravel let it name another method in a field.
+
+// methodRoutes returns the paths on which a POST would be limited otherwise under another method, or nil if there are none.
+func methodRoutes(rules []rule) *route.Table {
+	var paths []route.Pattern
+	note := func(p *route.Pattern, matters bool) {
+		if matters && p.Method() != "" {
+			paths = append(paths, p.WithoutMethod())
+		}
+	}
+	for i := range rules {
+		r := &rules[i]
+		for _, p := range r.Match {
+			note(&p, p.Method() != http.MethodPost)
+		}
+		for _, p := range r.Except {
+			note(&p, p.Method() == http.MethodPost)
+		}
+		for _, priced := range r.Cost.Routes {
+			note(&priced.Route, priced.Route.Method() != http.MethodPost || priced.Cost < r.Cost.Default)
+		}
+	}
+	return tableOf(paths)
+}
+
+// formMayNameMethod reports whether the request is a form whose _method would matter.
+func (t *Ticket) formMayNameMethod(req *Request) bool {
+	routes := t.engine.methodRoutes
+	if routes == nil || req.Method != http.MethodPost || req.HTTP == nil || req.Door == ForwardAuth || !bodykey.IsForm(req.HTTP) {
+		return false
+	}
+	t.hits = routes.Match(&t.target, t.hits)
+	return len(t.hits) > 0
+}
+
+// followFormMethod adds the rules of the method that a form names. A form that cannot be buffered passes as a POST.
+func (t *Ticket) followFormMethod(req *Request) {
+	if !t.formMayNameMethod(req) {
+		return
+	}
+	form, err := t.bodyOf(req).Sent(cmp.Or(int64(t.engine.file.MaxBody), bodykey.DefaultMaxBytes))
+	if err != nil {
+		return
+	}
+	if method := bodykey.Method(form, req.Header.Get("Content-Type")); method != "" {
+		t.target.Override(method)
+		t.engine.index.find(req, t)
+	}
+}
