@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -114,7 +115,7 @@ func (s *backend) resetBesideStocks(it *wire.Item, own int64) error {
 	}
 	reset := wire.Exchange{ID: it.ID, Tag: it.Tag, Def: core.DefOf(it.Charge.Limit), Stock: own, Resets: true}
 	if _, _, err := s.exchange(conn.PipelineOf(it.Tag), []wire.Exchange{reset}); err != nil {
-		return errors.Join(pipeline.ErrMayBeRun, err)
+		return fmt.Errorf("%w: %w", pipeline.ErrMayBeRun, err)
 	}
 	return nil
 }

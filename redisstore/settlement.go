@@ -115,8 +115,10 @@ func (st *settlement) apply(requests []*wire.Request, marks, life string, applie
 	store, tag := st.receipts.store, requests[0].Items[0].Tag
 	conclude := func() {
 		for _, r := range requests {
-			if r.Items[0].Unstored {
+			if it := &r.Items[0]; it.Unstored {
 				store.journalCorrection(r, store.backgroundNow())
+			} else if store.stocks.Concerns(it.Charge) {
+				store.stocks.Note(&it.Charge, &it.Result, false, r.Ticks)
 			}
 		}
 		applied()

@@ -75,14 +75,22 @@ func run(b *testing.B, nodes []*redistest.Server, capacity int, cells ...cell) {
 						touch(b, allow, keys[:min(len(keys), 10_000)])
 						filled = true
 					}
-					measure(b, nodes, allow, keys, cell.callers, capacity == plenty)
+					wantVerdicts(b, measure(b, nodes, allow, keys, cell.callers), capacity == plenty)
 				})
 			}
 		})
 	}
 }
 
-func measure(b *testing.B, nodes []*redistest.Server, allow allowFunc, keys []string, callers int, want bool) {
+// wantVerdicts fails a run unless all its calls were admitted, or all refused.
+func wantVerdicts(b *testing.B, admitted int64, all bool) {
+	if all && admitted != int64(b.N) || !all && admitted != 0 {
+		b.Errorf("%d of %d calls were admitted", admitted, b.N)
+	}
+}
+
+// measure returns how many calls were admitted.
+func measure(b *testing.B, nodes []*redistest.Server, allow allowFunc, keys []string, callers int) int64 {
 	redisCPU := func() (spent time.Duration) {
 		for _, node := range nodes {
 			spent += node.CPU()
@@ -91,19 +99,25 @@ func measure(b *testing.B, nodes []*redistest.Server, allow allowFunc, keys []st
 	}
 	latencies := make([][]time.Duration, callers)
 	share := int64(min(latencySample, 1+b.N/callers/64)) // Callers that make few calls must still end together.
-	var taken atomic.Int64
+	var taken, admitted atomic.Int64
 	var running sync.WaitGroup
 	before, ownBefore := redisCPU(), ownCPU()
 	b.ReportAllocs()
 	b.ResetTimer()
 	for caller := range callers {
 		running.Go(func() {
+			var own int64
+			defer func() { admitted.Add(own) }()
 			for left := int64(b.N) - taken.Add(share); left > -share; left = int64(b.N) - taken.Add(share) {
 				start := time.Now()
 				for i := range min(left+share, share) {
-					if allowed, err := allow(keys[rand.IntN(len(keys))]); err != nil || allowed != want {
-						b.Errorf("got %v, %v; want %v", allowed, err, want)
+					allowed, err := allow(keys[rand.IntN(len(keys))])
+					if err != nil {
+						b.Error(err)
 						return
+					}
+					if allowed {
+						own++
 					}
 					if i == 0 {
 						latencies[caller] = append(latencies[caller], time.Since(start))
@@ -119,6 +133,7 @@ func measure(b *testing.B, nodes []*redistest.Server, allow allowFunc, keys []st
 	b.ReportMetric(float64((redisCPU()-before).Nanoseconds())/1000/float64(b.N), "redis-µs/op")
 	b.ReportMetric(float64((ownCPU()-ownBefore).Nanoseconds())/1000/float64(b.N), "client-µs/op")
 	reportWaits(b, slices.Concat(latencies...))
+	return admitted.Load()
 }
 
 func ownCPU() time.Duration {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -78,11 +79,11 @@ func BenchmarkDistance(b *testing.B) {
 				})
 			}
 			each(fmt.Sprintf("arrivals=%d", arrivalsPerSecond), 64, func(b *testing.B, allow allowFunc) {
-				measureArrivals(b, allow, keys)
+				wantVerdicts(b, measureArrivals(b, allow, keys), true)
 			})
 			for _, callers := range []int{8, 64, 1024} {
 				each(fmt.Sprintf("callers=%d", callers), callers, func(b *testing.B, allow allowFunc) {
-					measure(b, []*redistest.Server{server}, allow, keys, callers, true)
+					wantVerdicts(b, measure(b, []*redistest.Server{server}, allow, keys, callers), true)
 				})
 			}
 		})
@@ -90,7 +91,9 @@ func BenchmarkDistance(b *testing.B) {
 }
 
 // measureArrivals starts calls at random moments, whether or not earlier ones have returned.
-func measureArrivals(b *testing.B, allow allowFunc, keys []string) {
+// It returns how many were admitted.
+func measureArrivals(b *testing.B, allow allowFunc, keys []string) int64 {
+	var admitted atomic.Int64
 	waits := make([]time.Duration, b.N)
 	var running sync.WaitGroup
 	b.ResetTimer()
@@ -102,13 +105,18 @@ func measureArrivals(b *testing.B, allow allowFunc, keys []string) {
 		}
 		running.Go(func() {
 			start := time.Now()
-			if allowed, err := allow(keys[rand.IntN(len(keys))]); err != nil || !allowed {
-				b.Errorf("got %v, %v; want the call admitted", allowed, err)
-			}
+			allowed, err := allow(keys[rand.IntN(len(keys))])
 			waits[i] = time.Since(start)
+			if err != nil {
+				b.Error(err)
+			}
+			if allowed {
+				admitted.Add(1)
+			}
 		})
 	}
 	running.Wait()
 	b.ReportMetric(0, "ns/op")
 	reportWaits(b, waits)
+	return admitted.Load()
 }

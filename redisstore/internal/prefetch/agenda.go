@@ -30,7 +30,7 @@ const (
 
 // An agenda says which stocks are to be exchanged, now and later. Its mutex is taken after a shard's.
 type agenda struct {
-	// Wake is signalled when a stock starts to wait for an exchange.
+	// Wake is signalled when an exchange cannot wait for the next tick, and when ticks must start.
 	Wake chan struct{}
 
 	mu      sync.Mutex
@@ -46,7 +46,8 @@ func (a *agenda) Signal() {
 	}
 }
 
-// enqueue asks for an exchange. The last one must know all that was used, so it waits for the calls under way.
+// enqueue asks for an exchange at the next tick, which others can share.
+// A stock's last one must know all that was used, so it waits for the calls under way.
 func (s *Stock) enqueue() {
 	if s.isQueued || s.isRetired && s.calls > 0 {
 		return
@@ -54,9 +55,17 @@ func (s *Stock) enqueue() {
 	s.isQueued, s.dueSlot = true, 0
 	a := &s.table.agenda
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.waiting[s.tag] = append(a.waiting[s.tag], s)
-	a.mu.Unlock()
-	a.Signal()
+}
+
+// hurry asks for an exchange at once.
+func (s *Stock) hurry() {
+	s.enqueue()
+	if !s.isHurried {
+		s.isHurried = true
+		s.table.Signal()
+	}
 }
 
 func (s *Stock) enqueueAt(realTicks int64) {
@@ -175,7 +184,7 @@ func (s *Stock) takeIn(e *wire.Exchange, now int64, trip wire.RoundTrip, realTic
 		s.table.size.Add(-1)
 		return
 	}
-	s.isQueued = false
+	s.isQueued, s.isHurried = false, false
 	switch grant := &e.Grant; {
 	case s.isRetired || !grant.IsGranted && s.firstAt != 0:
 		s.retire()

@@ -28,6 +28,7 @@ type Stock struct {
 
 	isWanted  bool // A call has asked for it since the last exchange.
 	isQueued  bool // It waits for an exchange, or is in one.
+	isHurried bool // That exchange does not wait for a tick.
 	isRetired bool // It is out of the table, and what is left must go back.
 	mayBeHeld bool // The key's ledger may have it.
 
@@ -85,12 +86,17 @@ func (s *Stock) reserve(c *core.Charge, correctedAt, ticks int64) bool {
 		s.reserved += unitsOf(c)
 		s.want(cost, ticks)
 		if s.left() < s.lowWater {
-			s.enqueue()
+			s.hurry()
 		}
+	case s.firstAt == 0:
+		if s.isQueued {
+			s.hurry()
+		}
+		return false
 	default:
-		if s.firstAt != 0 && s.isFor(def) && isSmall(def, cost) && (cost <= s.share/2 || ticks >= s.until) {
+		if s.isFor(def) && isSmall(def, cost) && (cost <= s.share/2 || ticks >= s.until) {
 			s.want(cost, ticks)
-			s.enqueue()
+			s.hurry()
 		}
 		return false
 	}
@@ -144,5 +150,5 @@ func (s *Stock) retire() {
 		s.isRetired = true
 		delete(s.shard.stocks, s.key)
 	}
-	s.enqueue()
+	s.hurry()
 }

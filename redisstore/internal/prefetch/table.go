@@ -21,8 +21,10 @@ const (
 	longestTerm  = 1_000_000
 	shortestTerm = 25_000
 
-	// busyCalls is how many calls within one term make a key busy.
-	busyCalls = 2
+	// busyCalls is how many calls within one term make a key busy. It takes one more for each stocksPerCall
+	// that the table holds, since an exchange costs Redis as much as several calls in a full batch.
+	busyCalls     = 2
+	stocksPerCall = 4096
 
 	// costsPerCapacity is how many times its cost a limit must hold, for a charge to be worth a stock.
 	costsPerCapacity = 32
@@ -49,7 +51,7 @@ type shard struct {
 	stocks map[key]*Stock
 	served int64
 
-	// Each sighting is a hash of a key and a term, whose last two bits count the key's calls in that term.
+	// Each sighting is a hash of a key and a term, whose last bits count the key's calls in that term.
 	// So a key that calls once costs no memory.
 	sightings [sightingsPerShard]uint32
 }
@@ -101,7 +103,7 @@ func (t *Table) Note(c *core.Charge, result *core.Result, isDemand bool, ticks i
 	def := core.DefOf(c.Limit)
 	switch s := sh.stocks[k]; {
 	case s == nil:
-		if isDemand && isWorthAStock(c, result) && sh.isBusy(k, termOf(def), ticks) {
+		if isDemand && isWorthAStock(c, result) && sh.count(k, ticks/termOf(def)) >= busyCalls+t.Len()/stocksPerCall {
 			t.start(sh, k, c, ticks)
 		}
 	case !result.Fits || result.Remaining == 0 || c.Mode() == core.Grant:
@@ -130,25 +132,26 @@ func termOf(def *core.Def) int64 {
 	return longestTerm
 }
 
-// isBusy counts a call.
-func (sh *shard) isBusy(k key, term, ticks int64) bool {
-	const countBits = 0b11
+// count adds a call of the key in the term of that number, and returns how many there have been.
+func (sh *shard) count(k key, term int64) int64 {
+	const countBits, mostCalls = 5, 1<<5 - 1
 	sighting := &sh.sightings[k[0]/shardCount%sightingsPerShard]
-	mark := (uint32(k[1]) + uint32(ticks/term)<<2) &^ countBits
-	if *sighting&^countBits != mark {
+	mark := (uint32(k[1]) + uint32(term)) << countBits
+	if *sighting&^mostCalls != mark {
 		*sighting = mark
 	}
-	if *sighting&countBits < busyCalls {
+	if *sighting&mostCalls < mostCalls {
 		*sighting++
 	}
-	return *sighting&countBits == busyCalls
+	return int64(*sighting & mostCalls)
 }
 
 func (t *Table) start(sh *shard, k key, c *core.Charge, ticks int64) {
 	if t.closed.Load() {
 		return
 	}
-	if t.size.Add(1) > MaxStocks {
+	size := t.size.Add(1)
+	if size > MaxStocks {
 		t.size.Add(-1)
 		return
 	}
@@ -160,6 +163,9 @@ func (t *Table) start(sh *shard, k key, c *core.Charge, ticks int64) {
 	s.want(c.Cost(), ticks)
 	sh.stocks[k] = s
 	s.enqueue()
+	if size == 1 {
+		t.Signal()
+	}
 }
 
 // Retire stops using the stock of the charge's key, and returns its name in the ledger, or 0 if there is none.

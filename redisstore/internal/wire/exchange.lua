@@ -52,6 +52,7 @@ end
 local function exchange(k, resets, id, used, ceiling, wanted, term)
   local stored = call('MGET', keys[k], keys[plain + k])
   local state, ledger, stored_rate, kept = stored[1], stored[2] or '', 0, 0
+  if #ledger < HEADER_SIZE or (#ledger - HEADER_SIZE) % ROW_SIZE ~= 0 then ledger = '' end
   at, a, b, own = 0, 0, 0, 0
   if state and #state == 40 then at, a, b, stored_rate, kept = unpack_from('<ddddd', state) end
 
