@@ -57,7 +57,7 @@ type quotaBooks struct {
 
 // compare fails unless the quotas have grown in this round by just what was served, or Redis was emptied.
 func (q *quotaBooks) compare(gateway *e2e.Server, after fault) {
-	time.Sleep(time.Second) // The last settlements follow their responses.
+	time.Sleep(2 * time.Second) // The last settlements arrive, and what was prefetched goes back.
 	offsets := map[account]int64{}
 	for a, served := range q.served.read() {
 		if a.client == quitter {
@@ -121,7 +121,7 @@ func wantTheLogsToAddUp(b *testing.B, gateways []*e2e.Server, served *ledger) {
 		logged[account{row.Client, row.Rule}] = total{row.Requests, unitsOf(row.Rule, row.Charged)}
 	}
 	totals := served.read()
-	if want := 3*len(customers) + 2; len(totals) != want {
+	if want := 4*len(customers) + 2; len(totals) != want {
 		b.Errorf("the upstreams served %d accounts, want %d", len(totals), want)
 	}
 	var billed int64

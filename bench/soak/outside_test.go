@@ -57,6 +57,8 @@ func (o *outside) serveAPI(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		o.served.add(r.Header.Get(callerHeader), "items", len(items))
+	case "/feed":
+		o.served.add(r.Header.Get(callerHeader), "feed", 1)
 	case "/slow":
 		time.Sleep(20 * time.Millisecond)
 	}

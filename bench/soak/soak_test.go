@@ -57,6 +57,7 @@ rules:
   - {name: bytes, match: [/v1/], limit: 1000/s, algorithm: fixed_window, cost: 100, settle: bytes}
   - {name: login, match: [POST /login], key: "body:username", limit: 5/10s}
   - {name: items, match: [POST /rpc], limit: 100k/month, cost: items, notify: [1%%]}
+  - {name: feed, match: [/feed], limit: 10m/month, prefetch: true}
   - {name: tokens, match: [/llm/], settle: llm, limit: 1b/week}
   - {name: budget, match: [/llm/], settle: llm, limit: $1000/month}
   - {name: slot, match: [/slow], concurrent: 1}
@@ -144,6 +145,9 @@ func BenchmarkSoak(b *testing.B) {
 	}
 	if reloads < float64(rounds) {
 		b.Errorf("%.0f reloads in %d rounds", reloads, rounds)
+	}
+	if metric(b, gateways[0], "flyball_store_prefetched_charges_total") == 0 {
+		b.Error("nothing was decided from prefetched allowance")
 	}
 	if wrong := load.wrong.Load(); wrong > 0 {
 		b.Errorf("%d wrong statuses", wrong)

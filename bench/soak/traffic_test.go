@@ -91,7 +91,9 @@ func (t *traffic) buy(gateway *e2e.Server) {
 	switch draw := rand.IntN(200); {
 	case draw == 0: // A caller may ask for its usage only twice a second.
 		t.want("the usage", e2e.Get(t.b, gateway.URL("/rate_limit"), headers...), http.StatusOK)
-	case draw < 100:
+	case draw < 50:
+		t.want("the feed", e2e.Get(t.b, gateway.URL("/feed"), headers...), http.StatusOK)
+	case draw < 130:
 		items := "[0" + strings.Repeat(",0", rand.IntN(10)) + "]"
 		t.want("a batch", e2e.Do(t.b, http.MethodPost, gateway.URL("/rpc"), items, headers...), http.StatusOK)
 	default:
