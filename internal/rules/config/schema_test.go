@@ -193,7 +193,8 @@ func TestSchemaRefusesMistakes(t *testing.T) {
 }
 
 func TestDocsNameEveryField(t *testing.T) {
-	pages := read(t, "../../../docs/reference/policy.md") + read(t, "../../../docs/reference/clients.md")
+	pages := read(t, "../../../docs/reference/policy.md") + read(t, "../../../docs/reference/clients.md") +
+		read(t, "../../../docs/reference/llm.md")
 	var visit func(of reflect.Type)
 	visit = func(of reflect.Type) {
 		if slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, of.Kind()) {
