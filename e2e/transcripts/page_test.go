@@ -11,6 +11,9 @@ var (
 
 	// waits are the figures that depend on how quickly the commands run.
 	waits = regexp.MustCompile(`(?i)(retry-after: |ratelimit-reset: |retry in )\d+`)
+
+	// dates are the days, and the spans until them, that depend on when the commands run.
+	dates = regexp.MustCompile(`\d{4}-\d\d-\d\d(T[\d:]+Z)?|on \d+ [A-Z][a-z]+|\b\d+ (s|min|h|(second|minute|hour|day)s?)\b`)
 )
 
 // A step is a command with the output that the page shows, or else a file that the reader saves.
@@ -46,7 +49,8 @@ func shows(shown, printed string) bool {
 }
 
 func plain(output string) string {
-	return waits.ReplaceAllString(strings.Join(strings.Fields(output), " "), "${1}N")
+	output = dates.ReplaceAllString(strings.Join(strings.Fields(output), " "), "WHEN")
+	return waits.ReplaceAllString(output, "${1}N")
 }
 
 func TestOutputIsHeldToThePage(t *testing.T) {

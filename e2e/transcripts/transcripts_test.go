@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/flyball/flyball/internal/testenv"
 	"github.com/flyball/flyball/internal/testenv/e2e"
@@ -18,6 +19,9 @@ var (
 	port    = regexp.MustCompile(`\b(63[789]\d|808\d|900\d|909\d)\b`)
 	address = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 	program = regexp.MustCompile(`^(nginx|caddy|traefik|helm|redis-server|python3|curl) `)
+
+	// looksOnly matches commands that change nothing. They are repeated until a reload, a log or a webhook has caught up.
+	looksOnly = regexp.MustCompile(`^(cat \S+$|flyball (usage|keys show) |curl .*/rate_limit$)`)
 )
 
 func TestMain(m *testing.M) { e2e.Main(m) }
@@ -52,7 +56,13 @@ func carryOut(t *testing.T, steps []step) {
 			continue
 		}
 		command, shown := r.withFreePorts(step.command), r.withFreePorts(step.output)
-		if printed := r.run(command); !shows(shown, printed) {
+		printed := r.run(command)
+		deadline := time.Now().Add(testenv.Patience)
+		for !shows(shown, printed) && looksOnly.MatchString(command) && time.Now().Before(deadline) {
+			time.Sleep(100 * time.Millisecond)
+			printed = r.run(command)
+		}
+		if !shows(shown, printed) {
 			t.Fatalf("$ %s\nprinted:\n%s\nbut the page shows:\n%s", command, printed, shown)
 		}
 	}

@@ -74,6 +74,11 @@ func missingRun(example, source []string) []string {
 	return nil
 }
 
+// isSaved reports whether the page tells its reader to save the block as a file.
+func isSaved(page, block string) bool {
+	return regexp.MustCompile(`<!-- save: \S+ -->\n` + regexp.QuoteMeta(block)).MatchString(page)
+}
+
 func TestExamplesAreRun(t *testing.T) {
 	eachPage(t, func(t *testing.T, path, page string) {
 		for _, match := range block.FindAllStringSubmatch(page, -1) {
@@ -82,6 +87,7 @@ func TestExamplesAreRun(t *testing.T) {
 				if run := missingRun(lines(example), lines(read(t, filepath.Join(root, from)))); run != nil {
 					t.Errorf("%s does not hold:\n%s", from, strings.Join(run, "\n"))
 				}
+			case isSaved(page, match[0]) && filepath.Base(filepath.Dir(path)) == "guides": // e2e/transcripts uses these.
 			case language == "yaml":
 				for _, name := range variable.FindAllStringSubmatch(example, -1) {
 					t.Setenv(name[1], "a-value-from-the-environment")
