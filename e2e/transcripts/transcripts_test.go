@@ -21,7 +21,7 @@ var (
 	program = regexp.MustCompile(`^(nginx|caddy|traefik|helm|redis-server|python3|curl) `)
 
 	// looksOnly matches commands that change nothing. They are repeated until a reload, a log or a webhook has caught up.
-	looksOnly = regexp.MustCompile(`^(cat \S+$|flyball (usage|keys show) |curl .*/rate_limit$)`)
+	looksOnly = regexp.MustCompile(`^(cat \S+$|flyball (usage|keys show) |curl .*/rate_limit$|curl .*/metrics )`)
 )
 
 func TestMain(m *testing.M) { e2e.Main(m) }
