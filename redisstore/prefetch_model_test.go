@@ -28,6 +28,7 @@ var stockedSpecs = []struct {
 }{
 	{flyball.Spec{Name: "quick bucket", Limit: stockedCapacity, Period: time.Second}, time.Second / 8},
 	{flyball.Spec{Name: "bucket", Limit: 70, Period: time.Second, Burst: stockedCapacity}, time.Second},
+	{flyball.Spec{Name: "slow bucket", Limit: 3, Period: time.Second, Burst: stockedCapacity}, time.Second},
 	{flyball.Spec{Name: "window", Algorithm: flyball.AlgorithmFixedWindow, Limit: stockedCapacity, Period: 2 * time.Second}, time.Second},
 	{flyball.Spec{Name: "counter", Algorithm: flyball.AlgorithmSlidingCounter, Limit: stockedCapacity, Period: 2 * time.Second}, time.Second},
 	{flyball.Spec{Name: "quota", Limit: stockedCapacity, Calendar: flyball.Day}, time.Second},

@@ -246,6 +246,33 @@ func TestPrefetch(t *testing.T) {
 	})
 }
 
+func TestPrefetchKeepsFairBooksUnderConcurrency(t *testing.T) {
+	t.Parallel()
+	url, ctx := redistest.Start(t).URL, context.Background()
+	counter := flyball.Spec{Name: "counter", Algorithm: flyball.AlgorithmSlidingCounter, Limit: 1e7, Period: year}
+	estimate := prefetching(t, counter).For("k").Times(5)
+	brief := prefetching(t, flyball.Spec{Name: "brief", Algorithm: flyball.AlgorithmFixedWindow, Limit: 1000, Period: 30 * time.Millisecond})
+	fleet := []*instance{join(t, url, Options{}), join(t, url, Options{})}
+	var paid atomic.Int64
+	var callers sync.WaitGroup
+	for caller := range 8 {
+		callers.Go(func() {
+			in := fleet[caller%2]
+			for i := range int64(1000) {
+				if d := in.allow(estimate, brief.For("k").Times(1+i%8)); d.Allowed {
+					must(t, in.Settle(ctx, d, estimate, i%9))
+					paid.Add(i % 9)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	for _, in := range fleet {
+		must(t, in.store.Close())
+	}
+	want(t, "used", join(t, url, Options{}).used(estimate), paid.Load())
+}
+
 func TestAStockIsNotGivenToARedisThatLostIt(t *testing.T) {
 	t.Parallel()
 	server, daily := redistest.Start(t), prefetching(t, dailySpec).For("k")
