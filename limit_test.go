@@ -20,6 +20,7 @@ func TestNewLimitNamesTheCause(t *testing.T) {
 		"burst -1":              {Name: "l", Burst: -1, Period: time.Second},
 		"queue -2":              {Name: "l", Algorithm: leaky, Queue: -2, Period: time.Second},
 		"burst applies":         {Name: "l", Algorithm: window, Burst: 1, Period: time.Second},
+		"prefetch does not go":  {Name: "l", Algorithm: leaky, Prefetch: true, Period: time.Second},
 		"queue applies":         {Name: "l", Queue: 1, Period: time.Second},
 		"period 60ns":           {Name: "l", Limit: 1, Period: 60},
 		"period 8808h":          {Name: "l", Limit: 1, Period: 367 * 24 * time.Hour},

@@ -75,6 +75,9 @@ var mistakes = []struct{ content, want string }{
 	{top("plans: [pro, Pro]"), `1: plans[1]: "pro" and "Pro" are the same plan`},
 
 	{rule("limit: 1/s", "algorithm: slidng_log", "burst: 2"), `4: rules[0].algorithm: "slidng_log" is unknown: did you mean "sliding_log"?`},
+	{rule("limit: 1/s", "prefetch: true", "algorithm: sliding_log"), "4: rules[0].prefetch: does not go with sliding_log"},
+	{rule("limit: 1/s", "prefetch: true", "algorithm: leaky_bucket"), "4: rules[0].prefetch: does not go with leaky_bucket"},
+	{rule("concurrent: 2", "prefetch: true"), "4: rules[0].prefetch: does not go with a concurrency limit"},
 	{rule("limit: 1/s", "burst: 0"), "4: rules[0].burst: must be at least 1"},
 	{rule("limit: 1/s", "burst: 2", "algorithm: fixed_window"), "4: rules[0].burst: applies only to token_bucket"},
 	{rule("limit: 1/s", "queue: 2"), "4: rules[0].queue: applies only to a leaky bucket"},
