@@ -106,7 +106,9 @@ func withoutMisreadings(file *config.File, who operator.Who, standings []operato
 	if who.Kind != "value" || !slices.ContainsFunc(standings, func(s operator.Standing) bool { return isCombined(s) && s.Used > 0 }) {
 		return standings
 	}
-	return slices.DeleteFunc(slices.Clone(standings), func(s operator.Standing) bool { return !isCombined(s) && !s.Shared && !hasTrace(s) })
+	return slices.DeleteFunc(slices.Clone(standings), func(s operator.Standing) bool {
+		return !isCombined(s) && !s.Shared && !hasTrace(s)
+	})
 }
 
 // closestMatch returns the length of the longest prefix that holds addr, or -1.

@@ -55,6 +55,7 @@ func (h *Handler) sightingsOf(engine *rules.Engine, subject operator.Subject) []
 	return slices.DeleteFunc(h.Recorder.Sightings(subject.Text), func(seen traffic.Sighting) bool {
 		name, ofAddress := strings.CutSuffix(seen.Rule, "/address")
 		rule := engine.File().Rule(name)
-		return rule == nil || subject.Rule != "" && seen.Rule != subject.Rule || !ofAddress && keys.Label(rule, seen.Key) != subject.Text
+		return rule == nil || subject.Rule != "" && seen.Rule != subject.Rule ||
+			!ofAddress && keys.Label(rule, seen.Key) != subject.Text
 	})
 }

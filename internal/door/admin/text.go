@@ -19,7 +19,8 @@ func (r Report) String() string {
 	if r.Fleet {
 		scope = "the fleet"
 	}
-	text := fmt.Sprintf("%s\n%s. Figures of %s.\n%s\n", words.Printable(r.Client), words.Printable(r.About), scope, words.Printable(r.Verdict))
+	text := fmt.Sprintf("%s\n%s. Figures of %s.\n%s\n",
+		words.Printable(r.Client), words.Printable(r.About), scope, words.Printable(r.Verdict))
 	if r.Grant != nil {
 		text = words.Printable(r.Grant.String()) + "\n\n" + text
 	}

@@ -75,7 +75,8 @@ func read[T any](w http.ResponseWriter, r *http.Request, maxSize int64, sample s
 	case errors.Is(err, buffered.ErrNoRoom):
 		httpx.Overloaded(time.Second).Write(w)
 	case unread != nil && unread.Status == http.StatusRequestEntityTooLarge:
-		httpx.Refusal{Status: unread.Status, Code: unread.Code, Message: fmt.Sprintf("the body is larger than %d bytes", maxSize)}.Write(w)
+		message := fmt.Sprintf("the body is larger than %d bytes", maxSize)
+		httpx.Refusal{Status: unread.Status, Code: unread.Code, Message: message}.Write(w)
 	case unread != nil:
 		badRequest(errors.New("the body is cut off")).Write(w)
 	case len(body) == 0:

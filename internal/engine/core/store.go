@@ -102,8 +102,8 @@ type Stats struct {
 	Backlogged int64
 	Unstored   int64
 
-	Prefetched     int64 // charges decided from prefetched allowance
-	PrefetchedKeys int64 // keys of which this instance holds some
+	Prefetched     int64
+	PrefetchedKeys int64
 
 	BatchSizes Histogram
 	RoundTrips Histogram

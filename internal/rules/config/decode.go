@@ -12,7 +12,7 @@ import (
 
 // A decoder fills Go values from YAML, and reports every value that does not fit.
 type decoder struct {
-	dir string // of the file
+	dir string // It is the file's directory.
 }
 
 // A shape is a type that can be written in more than one way.

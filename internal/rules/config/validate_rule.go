@@ -224,7 +224,8 @@ func (r *Rule) NewLimit(plan string, own Allowance) (limit flyball.Limit, limite
 	if err := r.checkCurrency(r.numbersOf(plan, own)); err != nil {
 		return limit, false, err
 	}
-	if spec.Calendar != "" && (own.Burst != nil || own.Queue != nil || r.Algorithm != "" && r.Algorithm != flyball.AlgorithmFixedWindow) {
+	isOtherAlgorithm := r.Algorithm != "" && r.Algorithm != flyball.AlgorithmFixedWindow
+	if spec.Calendar != "" && (own.Burst != nil || own.Queue != nil || isOtherAlgorithm) {
 		return limit, false, errQuota
 	}
 	spec.Name = cmp.Or(spec.Name, "unnamed")

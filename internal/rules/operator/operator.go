@@ -126,7 +126,8 @@ func (op Operator) Override(ctx context.Context, s Subject, limit string, length
 		if err := op.engine.CheckOverride(a.rule.Name, a.plan, limit); err != nil {
 			return badSubject("%v", err)
 		}
-		return op.setOverride(ctx, overrides.ID(overrides.Limit, a.rule.Name, a.key), who, a.rule.Name, strings.TrimSpace(limit), length)
+		id := overrides.ID(overrides.Limit, a.rule.Name, a.key)
+		return op.setOverride(ctx, id, who, a.rule.Name, strings.TrimSpace(limit), length)
 	})
 }
 
@@ -140,7 +141,9 @@ func (op Operator) ClearOverride(ctx context.Context, s Subject) (Who, error) {
 	})
 }
 
-func (op Operator) setOverride(ctx context.Context, id core.OverrideID, who *resolved, rule, limit string, length time.Duration) error {
+func (op Operator) setOverride(
+	ctx context.Context, id core.OverrideID, who *resolved, rule, limit string, length time.Duration,
+) error {
 	if length <= 0 || length > core.MaxPeriod {
 		return badSubject("it must last more than no time, and at most 366 days")
 	}

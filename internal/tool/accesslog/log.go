@@ -134,7 +134,9 @@ func (l *Log) Read(ctx context.Context, name string, file io.Reader) error {
 		for _, r := range b.folded {
 			l.add(&l.Parts[r.part], r.run)
 		}
-		l.Decisions, l.Mixed, l.Routeless = l.Decisions+b.decisions.Decisions, l.Mixed+b.decisions.Mixed, l.Routeless+b.decisions.Routeless
+		l.Decisions += b.decisions.Decisions
+		l.Mixed += b.decisions.Mixed
+		l.Routeless += b.decisions.Routeless
 		if progress := l.schema.Progress; progress != nil {
 			progress(l.Requests + l.Skipped.Count + skipped.Count)
 		}

@@ -150,7 +150,8 @@ func (s *summer) periodOf(c *decisionlog.ChargeRecord) string {
 		year, month, day := at.In(s.Zone).Date()
 		s.last.start, s.last.end = time.Date(year, month, 1, 0, 0, 0, 0, s.Zone), time.Date(year, month+1, 1, 0, 0, 0, 0, s.Zone)
 		if s.Span == Day {
-			s.last.start, s.last.end = time.Date(year, month, day, 0, 0, 0, 0, s.Zone), time.Date(year, month, day+1, 0, 0, 0, 0, s.Zone)
+			s.last.start = time.Date(year, month, day, 0, 0, 0, 0, s.Zone)
+			s.last.end = time.Date(year, month, day+1, 0, 0, 0, 0, s.Zone)
 		}
 		s.last.text = s.last.start.Format(time.RFC3339) + "/" + s.last.end.Format(time.RFC3339)
 	}

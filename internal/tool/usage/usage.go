@@ -134,7 +134,9 @@ func reportOf(o *Options, summers []*summer, seen *seenIDs) (*Report, error) {
 	report := &Report{By: o.By, Missing: seen.missing()}
 	var firstSkip skip
 	for i, s := range summers {
-		report.Lines, report.Duplicates, report.Skipped = report.Lines+s.lines, report.Duplicates+s.duplicates, report.Skipped+s.skipped
+		report.Lines += s.lines
+		report.Duplicates += s.duplicates
+		report.Skipped += s.skipped
 		if s.skipped > 0 && (firstSkip.Line == 0 || s.firstSkip.isBefore(firstSkip)) {
 			firstSkip = s.firstSkip
 		}
