@@ -120,6 +120,15 @@ func TestPrometheusGetsATokenThatOnlyReads(t *testing.T) {
 	}
 }
 
+func TestAPodHasOneWritableWorkingDirectory(t *testing.T) {
+	for own, want := range map[string]int{"": 1, ",volumeMounts[0].name=shared,volumeMounts[0].mountPath=/data": 0} {
+		output, err := helmTemplate(t, "--values", "examples/gateway.yaml", "--set", chartSecrets+own)
+		if err != nil || strings.Count(output, "mountPath: /data") != 1 || strings.Count(output, "emptyDir") != want {
+			t.Errorf("%v: %s", err, output)
+		}
+	}
+}
+
 func TestPodsRestartOnlyForWhatTheyCannotReload(t *testing.T) {
 	checksum := func(change string) string {
 		objects, _ := renderChart(t, "--values", "examples/gateway.yaml", "--set", chartSecrets+change)

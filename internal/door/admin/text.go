@@ -111,14 +111,15 @@ func table(rows [][]string) string {
 }
 
 // roughly writes a wait in the one unit that suits it.
+// roughly rounds a wait up, as a refusal's message does.
 func roughly(d time.Duration) string {
 	switch {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%.0f s", math.Ceil(max(d, 0).Seconds()))
 	case d < 2*time.Hour:
-		return fmt.Sprintf("%.0f min", d.Minutes())
+		return fmt.Sprintf("%.0f min", math.Ceil(d.Minutes()))
 	case d < 48*time.Hour:
-		return fmt.Sprintf("%.0f h", d.Hours())
+		return fmt.Sprintf("%.0f h", math.Ceil(d.Hours()))
 	}
-	return fmt.Sprintf("%.0f days", d.Hours()/24)
+	return fmt.Sprintf("%.0f days", math.Ceil(d.Hours()/24))
 }

@@ -43,7 +43,7 @@ func (c *Client) Add(out, diagnostics io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(diagnostics, "Added %s to %s. Its key is shown only this once:\n", c.Name, path)
+	fmt.Fprintf(diagnostics, "Added %s to %s. Keep its key, which cannot be shown again.\n", c.Name, path)
 	_, err = fmt.Fprintln(out, key)
 	return err
 }

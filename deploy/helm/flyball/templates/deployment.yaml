@@ -1,6 +1,10 @@
 {{- $policy := include "flyball.policy" . | fromYaml }}
 {{- $gateway := pick ($policy.gateway | default dict) "timeouts" "proxy_protocol" }}
 {{- $fixed := list .Values.secrets $gateway (pick $policy "store" "max_keys" "max_connections") }}
+{{- $hasData := false }}
+{{- range .Values.volumeMounts }}
+  {{- $hasData = or $hasData (eq (clean .mountPath) "/data") }}
+{{- end }}
 {{- range list "gateway" "api" "envoy" }}
   {{- $fixed = append $fixed (hasKey (get $policy . | default dict) "tls") }}
 {{- end -}}
@@ -82,6 +86,10 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: policy, mountPath: /etc/flyball, readOnly: true}
+            {{- if not $hasData }}
+            # The root is read-only, and a container that stops while Redis is away saves its charges here.
+            - {name: flyball-data, mountPath: /data}
+            {{- end }}
             {{- with .Values.volumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - name: policy
@@ -92,4 +100,7 @@ spec:
               {{- range $path, $_ := .Values.files }}
               - {key: {{ include "flyball.fileKey" $path | quote }}, path: {{ quote $path }}}
               {{- end }}
+        {{- if not $hasData }}
+        - {name: flyball-data, emptyDir: {}}
+        {{- end }}
         {{- with .Values.volumes }}{{ toYaml . | nindent 8 }}{{ end }}

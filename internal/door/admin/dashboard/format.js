@@ -13,11 +13,12 @@ const amount = (n, currency) => (currency
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const plural = (n, noun) => `${exact(n)} ${noun}${n === 1 ? "" : "s"}`;
 
-function duration(seconds) {
+// A wait is rounded up, as in a refusal's message.
+function duration(seconds, round = Math.ceil) {
   const s = Math.max(0, Math.ceil(seconds));
   if (s < 120) return `${s} s`;
-  if (s < 2 * 3600) return `${Math.round(s / 60)} min`;
-  return s < 48 * 3600 ? `${Math.round(s / 3600)} h` : `${Math.round(s / 86400)} days`;
+  if (s < 2 * 3600) return `${round(s / 60)} min`;
+  return s < 48 * 3600 ? `${round(s / 3600)} h` : `${round(s / 86400)} days`;
 }
 
 function latency(microseconds) {
@@ -26,7 +27,7 @@ function latency(microseconds) {
 
 // Times are compared with the server's clock, because the browser's may be wrong.
 let serverTime = Date.now();
-const since = (time) => duration((serverTime - Date.parse(time)) / 1000);
+const since = (time) => duration((serverTime - Date.parse(time)) / 1000, Math.round);
 const until = (time) => duration((Date.parse(time) - serverTime) / 1000);
 const moment = new Intl.DateTimeFormat("en", {
   month: "short", day: "numeric", hour: "numeric", minute: "numeric", hourCycle: "h23", timeZoneName: "short",
