@@ -131,12 +131,23 @@ func (l *lane) release(p *Permit, result outcome, now time.Time) {
 	switch {
 	case took >= quick:
 		l.long = max(took, l.long+(took-l.long)/8)
-	case result != served || !wasFull:
+	case result != served || !wasFull || l.outrunsScouts(now):
 	case l.isFlowing(now):
 		l.reach += fewInFlight
 	case l.mayPresume(now):
 		l.reach++
 	}
+}
+
+// outrunsScouts reports whether quick requests have earned enough slots until the next scout gets through. A backlog of
+// them ends all at once. Where the plan has slow requests too, those would take every slot that it earned, and keep them.
+func (l *lane) outrunsScouts(now time.Time) bool {
+	mayStep := l.reach < max(l.safe, l.proven)+max(fewInFlight, l.safe/4) && !now.Before(l.cappedUntil)
+	if mayStep || l.reach >= manySlots {
+		return false
+	}
+	_, oldest := l.ages(now)
+	return oldest >= quick
 }
 
 // isFlowing reports whether the lane's requests are as prompt as the scouts. A flood of

@@ -8,7 +8,7 @@ import (
 
 const (
 	minPatience  = 250 * time.Millisecond
-	recoveryTime = 5 * time.Second // with a place for everyone, after which an overload is over
+	recoveryTime = 5 * time.Second // with a slot for everyone, after which an overload is over
 	maxLimit     = 100_000
 )
 
@@ -16,7 +16,7 @@ const (
 type overload struct {
 	limiter         adaptivelimiter.AdaptiveLimiter[struct{}]
 	steering        steering
-	held            int           // places
+	held            int           // slots
 	latency         time.Duration // on average, with nothing queued
 	since, lastFull time.Time
 	restarted       time.Time // from the measured capacity
@@ -44,16 +44,16 @@ func newOverload(now time.Time, t *trial) *overload {
 
 func (o *overload) limit() int { return max(o.limiter.Limit(), int(o.steering.floor)) }
 
-// patience is how long a request waits for a place.
+// patience is how long a request waits for a slot.
 func (o *overload) patience() time.Duration { return max(minPatience, 2*o.latency) }
 
-// longestHold keeps long polls and slow uploads from holding places for ever.
+// longestHold keeps long polls and slow uploads from holding slots for ever.
 func (o *overload) longestHold() time.Duration { return 10 * o.patience() }
 
-// penalty is how much longer a failed request holds its place.
+// penalty is how much longer a failed request holds its slot.
 func (o *overload) penalty() time.Duration { return 4 * o.latency }
 
-// isExpired does not count the time of the trial, when there were few places.
+// isExpired does not count the time of the trial, when there were few slots.
 func (o *overload) isExpired(t *Permit, now time.Time) bool {
 	return min(now.Sub(t.arrived), now.Sub(o.since)) >= o.patience()
 }

@@ -16,8 +16,8 @@ type account struct {
 	waiting []*Permit     // oldest first
 	usage   time.Duration // of the upstream's time
 	last    time.Duration // that its latest request took
-	held    int           // places
-	share   float64       // the most places that it may hold
+	held    int           // slots
+	share   float64       // the most slots that it may hold
 	cut     time.Time     // when its share was last cut
 	index   int           // in the heap, while it waits
 }
@@ -27,7 +27,7 @@ type queue struct {
 	accounts   map[Client]*account
 	heap       []*account
 	waiting    int
-	deposit    time.Duration // the least that is billed when a request starts, lest one client take every place first
+	deposit    time.Duration // the least that is billed when a request starts, lest one client take every slot first
 	firstShare float64       // of a new account
 	halved     time.Time
 }
@@ -53,10 +53,10 @@ func (q *queue) push(t *Permit, client Client) {
 	}
 }
 
-// isBlocked reports whether every client that waits has its share of places.
+// isBlocked reports whether every client that waits has its share of slots.
 func (q *queue) isBlocked() bool { return q.heap[0].hasItsShare() }
 
-// pop removes the request whose turn it is. It holds a place until it is billed.
+// pop removes the request whose turn it is. It holds a slot until it is billed.
 func (q *queue) pop() *Permit {
 	t := q.heap[0].waiting[0]
 	t.deposit = max(q.deposit, t.account.last)

@@ -21,7 +21,7 @@ func (q *queue) setShare(a *account, share float64) {
 	q.reorder(a)
 }
 
-// widenShares lets every client, and each one to come, hold at least so many places.
+// widenShares lets every client, and each one to come, hold at least so many slots.
 func (q *queue) widenShares(least float64) {
 	q.firstShare = least
 	for _, a := range q.accounts {
@@ -31,7 +31,7 @@ func (q *queue) widenShares(least float64) {
 }
 
 // makeRoomFor cuts the shares of the heavy clients that should give way to delayed, and reports whether there are any.
-// Order alone is not enough: long requests take each place that light clients leave free for a moment, and keep it.
+// Order alone is not enough: long requests take each slot that light clients leave free for a moment, and keep it.
 func (q *queue) makeRoomFor(delayed *Permit, now time.Time) (found bool) {
 	var total time.Duration
 	for _, a := range q.accounts {

@@ -7,8 +7,8 @@
 // concurrency climb together, or errors do, it holds a trial: it admits few requests, makes the rest wait,
 // and refuses none. If that does not help, the upstream is slow or broken rather than overloaded, and all is
 // calm again. If it does, the upstream is overloaded: failsafe-go's adaptive limiter tracks its capacity from the
-// trial's estimate, free places go to the highest plan's lightest client, a heavy client that keeps light ones
-// waiting is held to a share of the places, and who waits too long gets 503.
+// trial's estimate, free slots go to the highest plan's lightest client, a heavy client that keeps light ones
+// waiting is held to a share of the slots, and who waits too long gets 503.
 package shed
 
 import (
@@ -126,8 +126,8 @@ type Permit struct {
 
 	trial    *trial                 // that admitted it, if any
 	overload *overload              // likewise
-	permit   adaptivelimiter.Permit // nil for a place above the limiter's limit
-	expiry   *time.Timer            // of its place
+	permit   adaptivelimiter.Permit // nil for a slot above the limiter's limit
+	expiry   *time.Timer            // of its slot
 }
 
 // takeSlot reports false if the request is shed, or its client has left.

@@ -99,7 +99,7 @@ func TestLongRequestsLeaveRoomForLightClients(t *testing.T) {
 	}
 }
 
-func TestHangingUpWinsNoPlaces(t *testing.T) {
+func TestHangingUpWinsNoSlots(t *testing.T) {
 	healthy := tenants(10 * second)
 	flood := &stream{rate: 2000, from: second, until: healthy.until, clients: []Client{{}}, work: 10 * ms, timeout: 2 * ms}
 	simulate(t, pool10, nil, healthy, flood)

@@ -4,7 +4,7 @@ import (
 	"time"
 )
 
-// advance ends a trial or an overload that is over, and gives the free places to those who wait.
+// advance ends a trial or an overload that is over, and gives the free slots to those who wait.
 func (s *Shedder) advance(now time.Time) {
 	if s.queue == nil {
 		return
@@ -36,7 +36,7 @@ func (s *Shedder) endTrial(now time.Time) {
 	s.trial, s.watch = nil, watch{usual: usual, seeded: true, limited: s.overload != nil}
 }
 
-// startNext reports false if there is no place.
+// startNext reports false if there is no slot.
 func (s *Shedder) startNext(now time.Time) bool {
 	switch {
 	case s.trial != nil:
@@ -75,7 +75,7 @@ func (s *Shedder) releaseAfter(t *Permit, d time.Duration) {
 	})
 }
 
-// release gives back t's place, if it still holds one.
+// release gives back t's slot, if it still holds one.
 func (t *Permit) release(now time.Time) {
 	if t.queue == nil {
 		return
@@ -90,7 +90,7 @@ func (t *Permit) release(now time.Time) {
 	}
 }
 
-// steer learns from a request that an overload admitted, and returns how much longer it holds its place.
+// steer learns from a request that an overload admitted, and returns how much longer it holds its slot.
 func (s *Shedder) steer(now time.Time, t *Permit, finished sample) time.Duration {
 	o := t.overload
 	switch delayed := o.steering.observe(now, t, finished, o.held); {

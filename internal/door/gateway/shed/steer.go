@@ -3,7 +3,7 @@ package shed
 import "time"
 
 // A steering follows the fastest request of each window in an overload. The adaptive limiter moves by a few
-// places at a time and cannot tell clients apart, so this keeps its floor up, and says when to hold a client back.
+// slots at a time and cannot tell clients apart, so this keeps its floor up, and says when to hold a client back.
 type steering struct {
 	floor, leastFloor float64
 	hasQueued         bool          // at some floor; until then it climbs fast
