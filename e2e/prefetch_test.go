@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -42,5 +44,43 @@ rules:
 	send(600)
 	if got := upstream.requests.Load(); got != 2000 {
 		t.Errorf("the upstream got %d requests, want 2000", got)
+	}
+}
+
+func TestTheCheckAPIAndForwardAuthPrefetch(t *testing.T) {
+	t.Parallel()
+	server := e2e.ServePolicy(t, `
+api: {listen: "127.0.0.1:0"}
+admin: {listen: "127.0.0.1:0"}
+store: {redis: "`+redistest.Start(t).URL+`", timeout: 1m}
+rules: [{name: api, limit: 1m/366d, prefetch: true}]
+`)
+	prefetched := func() string {
+		_, rest, _ := strings.Cut(e2e.Get(t, "http://"+server.Admin+"/metrics").Body, "\nflyball_store_prefetched_charges_total ")
+		count, _, _ := strings.Cut(rest, "\n")
+		return count
+	}
+	untilPrefetched := func(send func() e2e.Response) (last e2e.Response) {
+		before := prefetched()
+		testenv.Eventually(t, "a decision from a stock", func() bool {
+			last = send()
+			return last.Status == http.StatusOK && prefetched() != before
+		})
+		return last
+	}
+	untilPrefetched(func() e2e.Response {
+		return e2e.Get(t, "http://"+server.API+"/v1/auth/envoy/items", "X-Forwarded-For: 203.0.113.1")
+	})
+
+	check := func() e2e.Response {
+		return postToAPI(t, server, "/v1/check", `{"charges":[{"rule":"api","key":"a"}]}`)
+	}
+	var verdict struct{ Receipt string }
+	if err := json.Unmarshal([]byte(untilPrefetched(check).Body), &verdict); err != nil {
+		t.Fatal(err)
+	}
+	settled := postToAPI(t, server, "/v1/settle", fmt.Sprintf(`{"receipt":%q,"costs":[2000000]}`, verdict.Receipt))
+	if next := check(); settled.Status != http.StatusOK || !strings.Contains(next.Body, `"allowed":false`) {
+		t.Errorf("settling into debt got %d, and the next check %s", settled.Status, next.Body)
 	}
 }
