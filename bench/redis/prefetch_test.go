@@ -57,7 +57,7 @@ func BenchmarkPrefetch(b *testing.B) {
 	each("1", addresses(1), 1)
 	each("zipf", zipf, 1)
 	each("zipf", zipf, 256)
-	each("200000", addresses(200_000), 256) // Each key calls about twice a second, which is the worst case.
+	each("200000", addresses(200_000), 256) // Each key calls once or twice a second, which is the worst case.
 }
 
 // BenchmarkPrefetchAtADistance times the wait on Zipf keys, with Redis 2 ms away.
