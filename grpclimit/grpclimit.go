@@ -53,7 +53,7 @@ func Unary(lim *flyball.Limiter, options Options) grpc.UnaryServerInterceptor {
 		if err != nil {
 			return nil, err
 		}
-		defer httpx.Release(ctx, lim, &d)
+		defer func() { _ = lim.Release(ctx, d) }() // A slot that the store fails to take back expires.
 		reply, err := handler(withDecision(ctx, d), request)
 		if err != nil || grpc.SetHeader(ctx, limits) != nil { // A header would stop the client from retrying the error.
 			_ = grpc.SetTrailer(ctx, limits)
@@ -71,7 +71,7 @@ func Stream(lim *flyball.Limiter, options Options) grpc.StreamServerInterceptor 
 		if err != nil {
 			return err
 		}
-		defer httpx.Release(ctx, lim, &d)
+		defer func() { _ = lim.Release(ctx, d) }()
 		_ = stream.SetHeader(limits)
 		return handler(server, admittedStream{stream, withDecision(ctx, d)})
 	}

@@ -125,7 +125,7 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		m.refuse(w, r, &d)
 	default:
 		if d.HoldsSlots() {
-			defer httpx.Release(ctx, m.lim, &d)
+			defer func() { _ = m.lim.Release(ctx, d) }() // A slot that the store fails to take back expires.
 		}
 		limited := new(admitted) // Filling it in place is quicker than a copy.
 		limited.Attach(w)

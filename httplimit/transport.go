@@ -114,7 +114,7 @@ func (t *Transport) send(r *http.Request, p *pacer, attempt int) (sent outcome, 
 	}()
 	sent.response, err = t.base().RoundTrip(r)
 	if d.HoldsSlots() {
-		releaseOnClose(sent.response, func() { httpx.Release(ctx, t.Limiter, &d) })
+		releaseOnClose(sent.response, func() { _ = t.Limiter.Release(ctx, d) })
 	}
 	return sent, err
 }

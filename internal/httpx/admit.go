@@ -66,8 +66,3 @@ func Queue(
 	}
 	return d, nil
 }
-
-// Release gives back d's slots, if it holds any. A slot that the store fails to take back expires.
-func Release(ctx context.Context, lim *flyball.Limiter, d *flyball.Decision) {
-	_ = lim.Release(ctx, *d)
-}

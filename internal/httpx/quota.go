@@ -12,8 +12,8 @@ import (
 
 const day = 24 * time.Hour
 
-// isQuota reports whether limit is over a day or more.
-func isQuota(limit flyball.Limit) bool {
+// spansDays reports whether limit counts over a day or more, so that its refusal should say when it returns.
+func spansDays(limit flyball.Limit) bool {
 	def := core.DefOf(limit)
 	return def != nil && def.Durable && def.Kind != core.Ban
 }

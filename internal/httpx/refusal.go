@@ -43,7 +43,7 @@ func Refused(d *flyball.Decision) Refusal {
 		}
 	case d.Unavailable:
 		return retryable(http.StatusServiceUnavailable, d.RetryAfter, "rate_limit_unavailable", "The rate limit cannot be checked.", rule)
-	case isQuota(d.Limit) && !IsProvisional(d):
+	case spansDays(d.Limit) && !IsProvisional(d):
 		return Refusal{Status: http.StatusTooManyRequests, RetryAfter: max(d.RetryAfter, 1), Code: codeSpent, Message: quotaMessage(d), Rule: rule}
 	}
 	return tooMany(d)
