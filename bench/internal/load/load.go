@@ -45,13 +45,7 @@ func Measure(b *testing.B, load Load, want Outcome, servers map[string]*testenv.
 		run := load.Run(b, 1)
 		sum = Result{sum.Requests + run.Requests, sum.Refused + run.Refused, sum.Broken + run.Broken, sum.Elapsed + run.Elapsed, sum.P99 + run.P99}
 	}
-	stray := sum.Refused
-	if want == Refused {
-		stray = sum.Requests - sum.Refused
-	}
-	if sum.Requests == 0 || (stray+sum.Broken)*100 > sum.Requests {
-		b.Fatalf("of %d requests, %d were not %s, and %d more broke", sum.Requests, stray, want, sum.Broken)
-	}
+	sum.check(b, want)
 	requests := float64(sum.Requests)
 	b.ReportMetric(float64(sum.Elapsed)/requests, "ns/op")
 	b.ReportMetric(requests/sum.Elapsed.Seconds(), "req/s")
@@ -60,5 +54,16 @@ func Measure(b *testing.B, load Load, want Outcome, servers map[string]*testenv.
 		if spent := cpuTime(server.Cmd.Process.Pid) - before[name]; spent > 0 {
 			b.ReportMetric(spent.Seconds()*1e6/requests, name+"-µs/req")
 		}
+	}
+}
+
+func (r Result) check(t testing.TB, want Outcome) {
+	t.Helper()
+	stray := r.Refused
+	if want == Refused {
+		stray = r.Requests - r.Refused
+	}
+	if r.Requests == 0 || (stray+r.Broken)*100 > r.Requests {
+		t.Fatalf("of %d requests, %d were not %s, and %d more broke", r.Requests, stray, want, r.Broken)
 	}
 }

@@ -44,6 +44,9 @@ func (l HTTP) Run(t testing.TB, seconds int) (result Result) {
 	for i := 0; keys == 1 && i < len(args); i++ {
 		args[i] = strings.Replace(args[i], Key, "10000000", 1)
 	}
+	body := filepath.Join(filepath.Dir(script), "body") // An argument may take only 128 KiB.
+	e2e.WriteFile(t, body, args[len(args)-1])
+	args[len(args)-1] = body
 	args = append(args, Key, strconv.Itoa(keys), strconv.Itoa(rand.IntN(keys)))
 	output, err := exec.CommandContext(t.Context(), testenv.Program(t, "wrk"), args...).CombinedOutput()
 	if err == nil {

@@ -1,8 +1,9 @@
--- Arguments: method, body, the placeholder for a key, the number of keys, the first key.
+-- Arguments: method, the file of the body, the placeholder for a key, the number of keys, the first key.
 local head, tail, keys, key
 
 function init(args)
-  wrk.method, wrk.body = args[1], args[2] ~= "" and args[2] or nil
+  local body = io.open(args[2]):read("*a")
+  wrk.method, wrk.body = args[1], body ~= "" and body or nil
   head, tail = wrk.format():match("^(.-)" .. args[3] .. "(.*)$")
   keys, key = tonumber(args[4]), tonumber(args[5])
   if not head then

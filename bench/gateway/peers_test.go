@@ -1,0 +1,89 @@
+package gateway
+
+import (
+	"flag"
+	"fmt"
+	"net/http"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/flyball/flyball/bench/internal/load"
+	"github.com/flyball/flyball/internal/testenv/e2e"
+	"github.com/flyball/flyball/internal/testenv/redistest"
+)
+
+var only = flag.String("contenders", "", "a pattern for the contenders that BenchmarkPeers times")
+
+var peers = []contender{
+	{"bare", false, startBare},
+	{"nginx", false, startNginx},
+	{"traefik-memory", false, traefikWith(usualHeap)},
+	{"traefik-redis", true, traefikWith(usualHeap)},
+	{"traefik-gogc-memory", false, traefikWith(roomyHeap)},
+	{"traefik-gogc-redis", true, traefikWith(roomyHeap)},
+	{"flyball-memory", false, flyballWith("token_bucket", "")},
+	{"flyball-redis", true, flyballWith("token_bucket", "")},
+}
+
+var peerCells = []cell{
+	{name: "GET", outcome: load.Allowed, keys: 10_000},
+	{name: "POST-1KB", outcome: load.Allowed, keys: 10_000, bodySize: 1000},
+	{name: "POST-1MiB", outcome: load.Allowed, keys: 10_000, bodySize: 1 << 20},
+	{name: "TLS-upstream", outcome: load.Allowed, keys: 10_000, secure: true},
+	{name: "Redis-2ms-away", outcome: load.Allowed, keys: 10_000, distance: 2 * time.Millisecond},
+	{name: "flood-10k-keys", outcome: load.Refused, keys: 10_000},
+	{name: "flood-one-key", outcome: load.Refused, keys: 1},
+}
+
+// BenchmarkPeers gives each contender a second in turn, once an iteration, so that a change in the machine's speed hits all alike.
+func BenchmarkPeers(b *testing.B) {
+	wanted := regexp.MustCompile(*only)
+	for _, cell := range peerCells {
+		b.Run(cell.name, func(b *testing.B) {
+			upstream := startUpstream(b, cell)
+			var turns []load.Turn
+			for _, c := range peers {
+				if wanted.MatchString(c.name) && (c.redis || cell.distance == 0) {
+					e := c.enter(b, cell, upstream)
+					turns = append(turns, load.Turn{Name: c.name, Load: e.requests, Server: e.processes["server"]})
+				}
+			}
+			load.MeasureInTurns(b, turns, cell.outcome)
+		})
+	}
+}
+
+// Each server must really limit by the key, or its figures would mean nothing.
+func TestContendersLimitByKey(t *testing.T) {
+	upstream := startUpstream(t, cell{secure: true})
+	for _, c := range peers[1:] {
+		t.Run(c.name, func(t *testing.T) {
+			s := setting{upstream: upstream, outcome: load.Refused}
+			if c.redis {
+				s.redis = redistest.Start(t)
+			}
+			addr, _ := c.start(t, s)
+			var got []int
+			for _, key := range []string{"a", "a", "b"} {
+				got = append(got, e2e.Get(t, "http://"+addr, "X-Key: "+key).Status)
+			}
+			if fmt.Sprint(got) != "[200 429 200]" || c.redis && len(s.redis.Keys("*")) < 2 {
+				t.Errorf("got %v", got)
+			}
+		})
+	}
+}
+
+// Traefik quietly falls back to its default proxy. Only the fast one names itself to the upstream, when it is asked to debug.
+func TestTraefikUsesItsFastProxy(t *testing.T) {
+	for _, secure := range []bool{false, true} {
+		upstream := startUpstream(t, cell{secure: secure})
+		start := traefikWith(usualHeap, "--experimental.fastproxy.debug=true")
+		addr, _ := start(t, setting{upstream: upstream, outcome: load.Allowed})
+		response := e2e.Get(t, "http://"+addr+fastProxyPath, "X-Key: a")
+		if response.Status != http.StatusOK || response.Body != "enabled" {
+			t.Errorf("with TLS %v: got %d %q", secure, response.Status, response.Body)
+		}
+	}
+}
