@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"sync/atomic"
 
 	"github.com/flyball/flyball/internal/fair"
@@ -15,6 +16,10 @@ type Conn struct {
 	table *Table
 	peer  fair.Holder // It is zero for a trusted proxy.
 	index [2]int      // The Table's lock guards it.
+
+	readDeadline, writeDeadline lazyDeadline
+	lookout                     lookout
+	writing                     sync.Mutex
 
 	turnedAway bool // There was no room for it.
 
@@ -49,7 +54,12 @@ func (c *Conn) carry(p protocol) {
 
 // Read claims memory for what has yet to make a request: a handshake, a header, or part of a call.
 func (c *Conn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
+	if len(p) == 1 && c.lookout.enabled.Load() {
+		if err := c.lookout.wait(&c.readDeadline); err != nil {
+			return 0, err
+		}
+	}
+	n, err := c.read(p)
 	switch {
 	case c.carries == calls:
 		c.owe(int64(n))

@@ -70,6 +70,8 @@ func (t *Table) admit(socket net.Conn) *Conn {
 
 func (t *Table) newConn(socket net.Conn) *Conn {
 	conn := &Conn{Conn: socket, table: t, index: [2]int{absent, absent}}
+	conn.readDeadline.arm, conn.writeDeadline.arm = socket.SetReadDeadline, socket.SetWriteDeadline
+	conn.lookout.nudged = make(chan struct{}, 1)
 	conn.since.Store(t.clock.Add(1))
 	if peer, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		if addr := peer.AddrPort().Addr().Unmap().WithZone(""); !t.trusts(addr) {

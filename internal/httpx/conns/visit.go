@@ -70,6 +70,7 @@ func (c *Conn) Begin(w http.ResponseWriter, r *http.Request) *Visit {
 	c.Touch()
 	c.requests.Add(1)
 	v := &Visit{Context: r.Context(), conn: c, request: r, writer: w}
+	c.lookout.enabled.Store(r.ProtoMajor == 1)
 	longHeader := c.forgetHeader()
 	if r.ProtoMajor >= 2 {
 		c.streams.Add(1)
