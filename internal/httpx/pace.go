@@ -17,6 +17,7 @@ type pace struct {
 const minBuffer = 1 << 10
 
 // ServePaced calls handler, and drops a client that stalls for longer than it may in sending a body or taking a write.
+// It replaces r's Body. So r must be a copy of the server's request, at whose Body net/http goes on looking.
 func ServePaced(w http.ResponseWriter, r *http.Request, bodyTimeout, writeTimeout time.Duration, handler func(*Writer, *http.Request)) {
 	both := &struct {
 		Writer
@@ -27,7 +28,6 @@ func ServePaced(w http.ResponseWriter, r *http.Request, bodyTimeout, writeTimeou
 	if r.ContentLength != 0 {
 		body := newPacedBody(w, r, bodyTimeout)
 		defer body.detach()
-		r = r.WithContext(r.Context()) // This is a copy, because net/http goes on looking at the original's Body.
 		r.Body, both.pace.body = body, body
 	}
 	handler(&both.Writer, r)

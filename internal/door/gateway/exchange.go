@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/flyball/flyball/internal/door/gateway/http1"
@@ -31,11 +32,24 @@ type exchange struct {
 // Forward sends r to the upstream. It relays the response, or else writes nothing and returns why. If either
 // side breaks off in mid-response, it panics with http.ErrAbortHandler, so that nobody takes a part for the whole.
 func (p *Proxy) Forward(w *httpx.Writer, r *http.Request, caller Caller) *Failure {
-	x := &exchange{proxy: p, w: w, in: r, caller: caller, isGRPC: httpx.IsGRPCCall(r)}
+	x := exchanges.Get().(*exchange)
+	x.proxy, x.w, x.in, x.caller, x.isGRPC = p, w, r, caller, httpx.IsGRPCCall(r)
+	failure := x.run()
+	if failure == nil { // A failure's AwaitUpstream may still need x.
+		*x = exchange{}
+		exchanges.Put(x)
+	}
+	return failure
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+func (x *exchange) run() *Failure {
+	p, r, caller := x.proxy, x.in, &x.caller
 	ctx := r.Context()
 	if x.isGRPC {
 		var stop func()
-		ctx, stop = p.unpace(r, w.RequestBody())
+		ctx, stop = p.unpace(r, x.w.RequestBody())
 		defer stop()
 	}
 	x.rewrite()

@@ -9,7 +9,7 @@ import (
 )
 
 // publishLocations turns the URLs by which an upstream names itself into those by which the client reaches it.
-func (p *Proxy) publishLocations(response http.Header, in *http.Request, caller Caller) {
+func (p *Proxy) publishLocations(response http.Header, in *http.Request, caller *Caller) {
 	if p.preserveHost || in.Host == "" {
 		return
 	}
@@ -21,7 +21,7 @@ func (p *Proxy) publishLocations(response http.Header, in *http.Request, caller 
 }
 
 // publicOrigin ignores X-Forwarded-Host, which many proxies pass on as the caller wrote it.
-func publicOrigin(in *http.Request, caller Caller) url.URL {
+func publicOrigin(in *http.Request, caller *Caller) url.URL {
 	origin := url.URL{Scheme: "http", Host: in.Host}
 	if in.TLS != nil {
 		origin.Scheme = "https"

@@ -10,7 +10,7 @@ import (
 )
 
 func TestACallerCannotChooseThePublicOrigin(t *testing.T) {
-	caller := Caller{Proxies: clientaddr.New([]netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}, "")}
+	caller := &Caller{Proxies: clientaddr.New([]netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}, "")}
 	for proto, want := range map[string]string{
 		"HTTPS, http": "https://api.example", "http": "http://api.example", "": "http://api.example",
 		"javascript": "http://api.example", "https://other.example/#": "http://api.example",

@@ -68,7 +68,7 @@ func TestABodyStaysEndedOnceTheResponseStarts(t *testing.T) {
 		_, _ = fmt.Fprint(w, err)
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		httpx.ServePaced(w, r, time.Minute, time.Minute, handler)
+		httpx.ServePaced(w, r.WithContext(r.Context()), time.Minute, time.Minute, handler)
 	}))
 	defer server.Close()
 	response, err := server.Client().Post(server.URL, "text/plain", strings.NewReader("{}"))

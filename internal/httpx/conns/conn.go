@@ -33,6 +33,7 @@ type Conn struct {
 	streams atomic.Int32 // It counts the HTTP/2 requests since the connection was last idle.
 	arrived atomic.Int64 // It counts the bytes that have yet to make a request.
 	header  claim        // It is for those bytes.
+	claimed atomic.Bool  // That claim may be in use.
 
 	uploads  atomic.Int32 // It counts the HTTP/2 requests that have no seat, and whose bodies may be large.
 	unread   atomic.Int64 // It counts the bytes that came since there were none.
@@ -59,17 +60,22 @@ func (c *Conn) Read(p []byte) (int, error) {
 			return 0, err
 		}
 	}
+	if c.awaitsRequest() {
+		c.claimHeader()
+	}
 	n, err := c.read(p)
 	switch {
 	case c.carries == calls:
 		c.owe(int64(n))
-	case c.carries == requests && c.requests.Load() == 0:
+	case c.awaitsRequest():
 		c.gatherHeader(n)
 	case c.uploads.Load() > 0:
 		c.gatherUploads(n)
 	}
 	return n, err
 }
+
+func (c *Conn) awaitsRequest() bool { return c.carries == requests && c.requests.Load() == 0 }
 
 // Of returns the Conn under conn, or nil.
 func Of(conn net.Conn) *Conn {

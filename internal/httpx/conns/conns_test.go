@@ -139,6 +139,20 @@ func TestUnfinishedHeadersAndCallsAreBounded(t *testing.T) {
 	}
 }
 
+func TestAShortHeaderIsClaimedOnlyWhileItsRestIsAwaited(t *testing.T) {
+	table := newTable(80)
+	conn := table.open(proxy)
+	var claimed []int64
+	for _, size := range []int{2000, 0} {
+		_, _ = conn.Read(make([]byte, size))
+		claimed = append(claimed, table.Stats().PendingBytes)
+	}
+	conn.visit()
+	if got := fmt.Sprint(claimed, table.Stats().PendingBytes); got != "[0 32000] 0" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAnUploadCountsUntilItHasASeat(t *testing.T) {
 	table := newTable(80)
 	conn, r := table.open(proxy), httptest.NewRequest(http.MethodPost, "/", nil)

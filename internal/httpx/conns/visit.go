@@ -10,6 +10,7 @@ import (
 // These estimate the memory that net/http takes, in bytes.
 const (
 	freeHeader      = 1 << 10 // So much of a header counts as part of its connection.
+	oneRead         = 4 << 10 // This is the size of its buffer.
 	headerGrowth    = 16      // A header of tiny fields takes so many times its size.
 	maxHeaderWeight = 1 << 20
 	fieldWeight     = 80
@@ -43,9 +44,17 @@ func (v *Visit) Value(key any) any {
 // CarryHTTP says that the connection is for an HTTP server, which will call Begin and Rest. Call it before the first Read.
 func (c *Conn) CarryHTTP() { c.carry(requests) }
 
+// gatherHeader leaves a small claim to the next Read. So a request that comes in one read takes no lock.
 func (c *Conn) gatherHeader(n int) {
-	if arrived := c.arrived.Add(int64(n)); arrived > freeHeader {
+	if c.arrived.Add(int64(n)) > oneRead {
+		c.claimHeader()
+	}
+}
+
+func (c *Conn) claimHeader() {
+	if arrived := c.arrived.Load(); arrived > freeHeader {
 		c.table.claim(&c.header, min(arrived*headerGrowth, maxHeaderWeight))
+		c.claimed.Store(true)
 	}
 }
 
@@ -56,13 +65,13 @@ func (c *Conn) Rest() {
 	c.forgetHeader()
 }
 
-// forgetHeader reports whether there was a claim.
+// forgetHeader reports whether more had come than is free.
 func (c *Conn) forgetHeader() bool {
-	claimed := c.arrived.Swap(0) > freeHeader
-	if claimed {
+	long := c.arrived.Swap(0) > freeHeader
+	if c.claimed.Load() && c.claimed.Swap(false) {
 		c.table.claim(&c.header, 0)
 	}
-	return claimed
+	return long
 }
 
 // Begin notes a request. Serve it with the Visit as its context, and call End before the handler returns.
@@ -77,7 +86,9 @@ func (c *Conn) Begin(w http.ResponseWriter, r *http.Request) *Visit {
 		v.weight = streamWeight + weightOfHeader(r)
 		v.beginUpload()
 	} else if longHeader {
-		v.weight = weightOfHeader(r)
+		if weight := weightOfHeader(r); weight > freeHeader*headerGrowth {
+			v.weight = weight
+		}
 	}
 	if v.weight > 0 {
 		v.claim.cut = v.cut

@@ -99,12 +99,13 @@ func (s *Server) Shutdown(ctx context.Context) error {
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.inFlight.Add(1)
 	defer s.inFlight.Add(-1)
-	if conn, ok := r.Context().Value(connKey{}).(*conns.Conn); ok {
+	ctx := r.Context()
+	if conn, ok := ctx.Value(connKey{}).(*conns.Conn); ok {
 		visit := conn.Begin(w, r)
 		defer visit.End()
-		r = r.WithContext(visit)
+		ctx = visit
 	}
-	httpx.ServePaced(w, r, s.timeouts.Body, s.timeouts.Write, s.handler)
+	httpx.ServePaced(w, r.WithContext(ctx), s.timeouts.Body, s.timeouts.Write, s.handler)
 }
 
 type connKey struct{}

@@ -56,8 +56,6 @@ type UnansweredError struct {
 	// LetGo is closed once the upstream has answered or closed, or has had another Timeout to do so.
 	// It is nil unless we gave up on a request that asked for a Vigil.
 	LetGo <-chan struct{}
-
-	crossedClose bool // The connection ended before a byte of the response came.
 }
 
 func (e *UnansweredError) Error() string { return e.Err.Error() }
@@ -66,64 +64,50 @@ func (e *UnansweredError) Unwrap() error { return e.Err }
 // Do sends r and returns its final response, whose Body the caller must close. After a 101, that Body is a [Tunnel].
 // Unless the error is an [*UnansweredError], nothing was sent. When ctx ends, so does the request, or its response's Body.
 func (c *Client) Do(ctx context.Context, r *Request) (*http.Response, error) {
-	response, reused, err := c.try(ctx, r, true)
-	if !reused || err == nil {
-		return response, err
-	}
-	// An upstream may close an idle connection just as it is used again.
-	if unanswered, ok := errors.AsType[*UnansweredError](err); ok && unanswered.crossedClose && r.isRepeatable() {
-		response, _, err = c.try(ctx, r, false)
-	}
-	return response, err
-}
-
-func (c *Client) try(ctx context.Context, r *Request, mayReuse bool) (response *http.Response, reused bool, err error) {
 	first, err := r.opening()
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	conn, reused, err := c.connect(ctx, r, mayReuse)
+	for ctx.Err() == nil {
+		idle := c.idle.take()
+		if idle == nil {
+			break
+		}
+		t := newTrip(ctx, c, idle, r, first)
+		if !idle.wake(t) { // What the upstream has sent meanwhile would be taken for this request's response.
+			t.discard()
+			continue
+		}
+		response, err := t.response()
+		if !t.crossedClose || !r.isRepeatable() {
+			return response, err
+		}
+		first, _ = r.opening() // It did not fail the first time.
+		break
+	}
+	fresh, err := c.connect(ctx, r)
 	if err != nil {
 		first.giveBodyBack(r)
-		return nil, false, err
+		return nil, err
 	}
-	response, err = newTrip(ctx, c, conn).run(r, first)
-	return response, reused, err
+	t := newTrip(ctx, c, fresh, r, first)
+	t.send()
+	return t.response()
 }
 
-func (c *Client) connect(ctx context.Context, r *Request, mayReuse bool) (_ *conn, reused bool, err error) {
+func (c *Client) connect(ctx context.Context, r *Request) (*conn, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, false, err
-	}
-	if mayReuse {
-		if idle := c.takeIdle(); idle != nil {
-			return idle, true, nil
-		}
+		return nil, err
 	}
 	socket, err := c.Dial(ctx)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	fresh, err := newConn(ctx, socket, c.securityFor(r))
 	if err != nil {
 		_ = socket.Close()
 	}
-	return fresh, false, err
-}
-
-// takeIdle returns nil if there is none. It passes over a connection on which the upstream has hung up
-// or sent more, since that would be taken for the next client's response.
-func (c *Client) takeIdle() *conn {
-	for {
-		idle := c.idle.take()
-		if idle == nil || idle.wake() {
-			return idle
-		}
-		if idle.reader.Buffered() > 0 {
-			c.Stray()
-		}
-		idle.close()
-	}
+	return fresh, err
 }
 
 func (c *Client) securityFor(r *Request) *tls.Config {

@@ -27,8 +27,13 @@ func (c *conn) rest() {
 	}()
 }
 
-// wake reports whether an idle connection is open and has nothing to read.
-func (c *conn) wake() bool {
-	_ = c.socket.SetReadDeadline(longAgo)
-	return errors.Is(<-c.socket.heard, os.ErrDeadlineExceeded)
+// wake sends t's request if the idle connection is open and has nothing to read, and reports whether it did.
+func (c *conn) wake(t *trip) (sent bool) {
+	t.awaitResponseUntil(longAgo)
+	if !errors.Is(<-c.socket.heard, os.ErrDeadlineExceeded) {
+		return false
+	}
+	t.awaitResponseUntil(t.deadline())
+	t.send()
+	return true
 }

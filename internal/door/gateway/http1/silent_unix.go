@@ -45,8 +45,20 @@ func (s *probedSocket) Read(p []byte) (int, error) {
 // rest is called when the connection becomes idle.
 func (*conn) rest() {}
 
-// wake reports, without waiting, whether an idle connection is open and has nothing to read.
-func (c *conn) wake() bool {
+// wake sends t's request if the idle connection is open and has nothing to read, and reports whether it did.
+// It does so inside a read of the socket, which can then wait for the response without first trying in vain.
+func (c *conn) wake(t *trip) (sent bool) {
+	_ = c.socket.raw.Read(func(uintptr) (done bool) {
+		if sent || !c.isSilent() {
+			return true
+		}
+		sent = true
+		return !t.send()
+	})
+	return sent
+}
+
+func (c *conn) isSilent() bool {
 	c.socket.probing = true
 	_, err := c.reader.Peek(1)
 	c.socket.probing = false

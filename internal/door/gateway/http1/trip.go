@@ -18,6 +18,9 @@ import (
 type trip struct {
 	client       *Client
 	conn         *conn
+	request      *Request
+	first        opening
+	writeErr     error   // It is that of the first write.
 	upload       *upload // It is nil if the first write held the whole request.
 	stopWatching func() bool
 
@@ -25,14 +28,14 @@ type trip struct {
 	aborted  error      // It is why we gave up.
 	answered bool
 
-	body Body
+	crossedClose bool // The connection ended before a byte of the response came, as when an upstream closes an idle one.
+	body         Body
 }
 
 var longAgo = time.Unix(1, 0)
 
-func newTrip(ctx context.Context, client *Client, conn *conn) *trip {
-	t := &trip{client: client, conn: conn}
-	conn.unread.N = MaxHeaderBytes
+func newTrip(ctx context.Context, client *Client, conn *conn, r *Request, first opening) *trip {
+	t := &trip{client: client, conn: conn, request: r, first: first}
 	_ = conn.socket.SetDeadline(t.deadline())
 	t.stopWatching = context.AfterFunc(ctx, func() { t.abort(ctx.Err()) })
 	return t
@@ -90,17 +93,34 @@ func (t *trip) write(p []byte) (int, error) {
 	return t.conn.stream.Write(p)
 }
 
-func (t *trip) run(r *Request, first opening) (*http.Response, error) {
-	_, writeErr := t.conn.stream.Write(first.text)
-	first.buffer.Release()
-	if writeErr == nil && r.Length != int64(first.gathered) {
+// send starts the request, and reports whether all of it has gone out.
+func (t *trip) send() (whole bool) {
+	t.conn.unread.N = MaxHeaderBytes
+	_, t.writeErr = t.conn.stream.Write(t.first.text)
+	whole = t.request.Length == int64(t.first.gathered)
+	t.first.buffer.Release()
+	t.first = opening{}
+	if t.writeErr == nil && !whole {
 		t.awaitResponseUntil(time.Time{})
-		t.upload = newUpload(t, r)
+		t.upload = newUpload(t, t.request)
 		go t.upload.run()
 	}
-	response, err := t.readResponse(r) // An upstream may have answered before it refused a write.
+	return whole && t.writeErr == nil
+}
+
+// discard ends a trip that has sent nothing, because its connection is spoilt.
+func (t *trip) discard() {
+	t.stopWatching()
+	if t.conn.reader.Buffered() > 0 {
+		t.client.Stray()
+	}
+	t.conn.cut()
+}
+
+func (t *trip) response() (*http.Response, error) {
+	response, err := t.readResponse(t.request) // An upstream may have answered before it refused a write.
 	if err != nil {
-		return nil, t.fail(r, cmp.Or(writeErr, err))
+		return nil, t.fail(cmp.Or(t.writeErr, err))
 	}
 	t.conn.unread.N = math.MaxInt64
 	if response.StatusCode == http.StatusSwitchingProtocols {
@@ -111,7 +131,7 @@ func (t *trip) run(r *Request, first opening) (*http.Response, error) {
 	if t.upload != nil || response.ContentLength < 0 || response.ContentLength > int64(t.conn.reader.Buffered()) {
 		t.stopAwaitingResponse()
 	}
-	t.body = Body{trip: t, source: response.Body, reusable: !response.Close && writeErr == nil}
+	t.body = Body{trip: t, source: response.Body, reusable: !response.Close && t.writeErr == nil}
 	response.Body = &t.body
 	return response, nil
 }
@@ -158,14 +178,15 @@ func (t *trip) readResponse(r *Request) (*http.Response, error) {
 var errEnded = errors.New("the request has ended")
 
 // fail ends a trip that brought no response.
-func (t *trip) fail(r *Request, err error) *UnansweredError {
+func (t *trip) fail(err error) *UnansweredError {
 	t.stopWatching()
 	aborted := t.whyAborted()
 	t.abort(errEnded)
 	t.upload.stop()
 	gaveUp := aborted != nil || errors.Is(err, os.ErrDeadlineExceeded)
-	failure := &UnansweredError{Err: cmp.Or(aborted, err), crossedClose: !gaveUp && t.conn.unread.N == MaxHeaderBytes}
-	if gaveUp && r.Vigil {
+	t.crossedClose = !gaveUp && t.conn.unread.N == MaxHeaderBytes
+	failure := &UnansweredError{Err: cmp.Or(aborted, err)}
+	if gaveUp && t.request.Vigil {
 		failure.LetGo = keepVigil(t.conn, t.client.Timeout)
 	} else {
 		t.conn.cut()
