@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/flyball/flyball/internal/door/gateway/http1"
+	"github.com/flyball/flyball/internal/testenv"
 )
 
 func TestIdleUpstreamConnectionsGiveWay(t *testing.T) {
@@ -28,10 +29,12 @@ func TestIdleUpstreamConnectionsGiveWay(t *testing.T) {
 		return proxy.http2.RoundTrip(r)
 	}
 	for _, send := range []func(string) (*http.Response, error){lean, netHTTP, lean} {
-		response, err := send("/")
-		if err != nil {
-			t.Fatal(err)
-		}
+		var response *http.Response
+		testenv.Eventually(t, "a connection", func() bool { // net/http closes one on another goroutine.
+			var err error
+			response, err = send("/")
+			return err == nil
+		})
 		readAll(t, response.Body)
 		_ = response.Body.Close()
 	}
