@@ -24,6 +24,7 @@ var peers = []contender{
 	{"traefik-gogc-redis", true, traefikWith(roomyHeap)},
 	{"flyball-memory", false, flyballWith("token_bucket", "")},
 	{"flyball-redis", true, flyballWith("token_bucket", "")},
+	{"flyball-prefetch", true, flyballWith("token_bucket", ", prefetch: true")},
 }
 
 var peerCells = []cell{

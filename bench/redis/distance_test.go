@@ -3,58 +3,25 @@ package redis
 import (
 	"fmt"
 	"math/rand/v2"
-	"net"
-	"os"
-	"os/exec"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/flyball/flyball/internal/testenv"
+	"github.com/flyball/flyball/bench/internal/relay"
 	"github.com/flyball/flyball/internal/testenv/redistest"
 )
 
-const (
-	// relayVariable makes this program a relay. It holds the relay's address, its target and its delay.
-	relayVariable = "FLYBALL_BENCH_RELAY"
+const arrivalsPerSecond = 3000
 
-	arrivalsPerSecond = 3000
-)
-
-// The relay is a process of its own, so that it does not queue behind the callers' goroutines.
 func TestMain(m *testing.M) {
-	settings, isRelay := os.LookupEnv(relayVariable)
-	if !isRelay {
-		os.Exit(m.Run())
-	}
-	var address string
-	relay := redistest.Relay{Sleep: sleepPrecisely}
-	if _, err := fmt.Sscan(settings, &address, &relay.Target, &relay.Delay); err != nil {
-		panic(err)
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		panic(err)
-	}
-	relay.Serve(listener)
-}
-
-func sleepPrecisely(d time.Duration) {
-	_, _ = unix.Select(0, nil, nil, nil, new(unix.NsecToTimeval(d.Nanoseconds())))
+	relay.ServeIfAsked()
+	m.Run()
 }
 
 // startRelay returns what clients take for the server.
 func startRelay(b *testing.B, server *redistest.Server, delay time.Duration) []*redistest.Server {
-	address := testenv.FreeAddr(b)
-	cmd := exec.Command(os.Args[0])
-	cmd.Env = append(os.Environ(), "GOMAXPROCS=4", fmt.Sprintf("%s=%s %s %d", relayVariable, address, server.Addr, delay))
-	process := testenv.Start(b, cmd)
-	b.Cleanup(func() { _ = process.Stop(os.Kill) })
-	testenv.WaitForListener(b, address)
-	return []*redistest.Server{{Addr: address, URL: "redis://" + address}}
+	return []*redistest.Server{relay.Start(b, server, delay)}
 }
 
 // BenchmarkDistance times admitted calls to a million keys, with a relay that holds each command on its way to Redis.
@@ -101,7 +68,7 @@ func measureArrivals(b *testing.B, allow allowFunc, keys []string) int64 {
 	for i := range b.N {
 		due = due.Add(time.Duration(rand.ExpFloat64() * float64(time.Second) / arrivalsPerSecond))
 		for time.Until(due) > 0 {
-			sleepPrecisely(time.Until(due))
+			relay.SleepPrecisely(time.Until(due))
 		}
 		running.Go(func() {
 			start := time.Now()
