@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/flyball/flyball/internal/engine/core"
 	"github.com/flyball/flyball/redisstore/internal/wire"
@@ -96,21 +97,36 @@ func (t *Table) lock(c *core.Charge) (*shard, key) {
 // If the charge was part of an admitted call that stocks could have decided, it is a demand for one.
 func (t *Table) Note(c *core.Charge, result *core.Result, isDemand bool, ticks int64) {
 	if result.Degraded {
+		if c.Mode() == core.Force { // It may be a ban or a debt.
+			t.Retire(c)
+		}
 		return
 	}
 	sh, k := t.lock(c)
 	defer sh.mu.Unlock()
-	def := core.DefOf(c.Limit)
-	switch s := sh.stocks[k]; {
-	case s == nil:
+	def, s := core.DefOf(c.Limit), sh.stocks[k]
+	if s == nil {
 		if isDemand && isWorthAStock(c, result) && sh.count(k, ticks/termOf(def)) >= busyCalls+t.Len()/stocksPerCall {
 			t.start(sh, k, c, ticks)
 		}
-	case !result.Fits || result.Remaining == 0 || c.Mode() == core.Grant:
+		return
+	}
+	if !result.Fits || result.Remaining == 0 || c.Mode() == core.Grant {
 		s.retire()
-	case def.Kind != core.Ban && s.serves(def, ticks):
-		unused := min(s.left(), result.Used)
-		result.Remaining, result.Used = result.Remaining+unused, result.Used-unused
+	}
+	if def.Kind != core.Ban && s.serves(def, ticks) {
+		addUnused(c, result, min(s.left(), result.Used))
+	}
+}
+
+// addUnused corrects a result of Redis, which counts a stock as spent. A call that
+// only the stock refuses can come again as soon as that has gone back.
+func addUnused(c *core.Charge, result *core.Result, unused int64) {
+	result.Used -= unused
+	free := c.Limit.Capacity() + result.Granted - result.Used
+	result.Remaining = max(min(result.Remaining+unused, free), 0)
+	if c.Mode() <= core.Check && c.Cost() <= result.Remaining {
+		result.RetryAfter = min(result.RetryAfter, longestTerm*time.Microsecond)
 	}
 }
 

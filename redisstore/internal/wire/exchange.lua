@@ -9,6 +9,7 @@
 
 local TOKEN_BUCKET, FIXED_WINDOW, SLIDING_COUNTER, BAN = 1, 3, 4, 7
 local HEADER_SIZE, ROW_SIZE, MOST_ROWS, DAY = 48, 40, 256, 86400e6
+local LONGEST_TERM, QUARTER_HOUR = 1e6, 900e6
 local floor, min, max, sub = math.floor, math.min, math.max, string.sub
 
 full = full == 1
@@ -27,6 +28,13 @@ end
 local function returnable_until(ends, units)
   local lasts = kind == TOKEN_BUCKET and units * period / rate or period > 0 and 2 * period or DAY
   return ends + min(max(lasts, 1e6), DAY)
+end
+
+-- Reports whether a quota's window is the one that a stock was taken from, with its end moved by a billing cycle.
+-- A window lasts whole quarter hours, so its end tells the latest time at which it can have started.
+local function has_moved(its_window, ends)
+  local latest_start = at - (at - b) % QUARTER_HOUR
+  return period <= 0 and its_window > at and latest_start < ends - LONGEST_TERM
 end
 
 -- Returns what a bucket has really spent, once so many more units count. Charges since the ledger was
@@ -80,7 +88,7 @@ local function exchange(k, resets, id, used, ceiling, wanted, term)
       my_end, my_window, spent = ends, its_window, spent + used - reported
       if kind == SLIDING_COUNTER then
         steps.credit(its_ceiling - ceiling, its_window - 1)
-      elseif kind == FIXED_WINDOW and its_window == window then
+      elseif kind == FIXED_WINDOW and (its_window == window or has_moved(its_window, ends)) then
         steps.credit(its_ceiling - ceiling, 0)
       end
     elseif at > returnable or ends > at + MAX_LAG or not is_live and (resets or #ledger > MOST_ROWS * ROW_SIZE) then
