@@ -76,6 +76,20 @@ func TestTheJournalOutlastsRestartsAndIsWrittenOnce(t *testing.T) {
 	want(t, "files at the end", len(filesIn(t, options.JournalDir)), 0)
 }
 
+func TestARestartWithoutRedisLeavesWhatIsLeftOfABan(t *testing.T) {
+	t.Parallel()
+	server, options := redistest.Start(t), Options{JournalDir: t.TempDir()}
+	ban := flyball.Limit(core.NewBan("ban", "")).For("k")
+	server.Kill()
+	var past clock
+	past.pass(time.Now().Add(-time.Hour).Sub(past.now()))
+	old := join(t, server.URL, options).on(&past)
+	old.allow(ban.Times(3 * time.Hour.Microseconds()).As(flyball.Force))
+	must(t, old.store.Close())
+	d := join(t, server.URL, options).allow(ban.Times(0).As(flyball.Check))
+	want(t, "the wait", d.RetryAfter.Round(time.Hour), 2*time.Hour)
+}
+
 func TestASuccessorThatStartedFirstTakesTheJournalWhenRedisIsBack(t *testing.T) {
 	t.Parallel()
 	server, options := redistest.Start(t), Options{JournalDir: t.TempDir()}
@@ -101,7 +115,7 @@ func TestAJournalOfFormat1OpensAndADamagedOneStays(t *testing.T) {
 	t.Parallel()
 	frozen, err := os.ReadFile("testdata/journal-v1.json")
 	must(t, err)
-	saved, err := journal.Parse(frozen)
+	saved, err := journal.Parse([]byte("\ufeff" + strings.ReplaceAll(string(frozen), "\n", "\r\n")))
 	must(t, err)
 	judge := newBackend(Options{}).fallback
 	judge.Restore(saved, saved.Entries[0].Last)
@@ -115,6 +129,12 @@ func TestAJournalOfFormat1OpensAndADamagedOneStays(t *testing.T) {
 		"a newer flyball":   strings.Replace(string(frozen), `"version":1`, `"version":2`, 1),
 		"not a journal":     "{}",
 		"no limit or no":    strings.Replace(string(frozen), `"limit":0`, `"limit":7`, 1),
+		"impossible time":   strings.Replace(string(frozen), `"last":1798761660000000`, `"last":9223372036854775807`, 1),
+		"an impossible":     strings.Replace(string(frozen), `"first":1798761600000000`, `"first":-9223372036854775808`, 1),
+		"entry 0 has":       strings.Replace(string(frozen), `"last"`, `"lost"`, 1),
+		"no amount":         strings.Replace(string(frozen), `"amount"`, `"amout"`, 1),
+		"is not a journal":  strings.Replace(string(frozen), `"entries"`, `"entrees"`, 1),
+		"allows nothing":    strings.Replace(string(frozen), `"limit":5000000,`, "", 1),
 		"unknown algorithm": strings.Replace(string(frozen), "fixed_window", "other", 1),
 	} {
 		dir := t.TempDir()

@@ -1,7 +1,6 @@
 package fallback
 
 import (
-	"github.com/flyball/flyball/internal/engine/core"
 	"github.com/flyball/flyball/redisstore/internal/journal"
 	"github.com/flyball/flyball/redisstore/internal/wire"
 )
@@ -13,13 +12,10 @@ func (j *Judge) TakeLasting(now int64) *journal.Saved {
 	return j.journal.TakeLasting(now)
 }
 
-// Restore takes over what another process has left. That counts against each key's share, so that restarts do not multiply it.
+// Restore takes over what another process has left. That counts against each key's share, so that
+// restarts neither multiply a share nor lift a ban.
 func (j *Judge) Restore(saved *journal.Saved, now int64) {
 	j.lockAt(now)
 	defer j.mu.Unlock()
-	j.journal.Restore(saved, now, func(it *wire.Item) {
-		if it.Def.Kind != core.Ban { // What a ban owes is its whole length, not what is left of it.
-			j.restart(chargeOf(it, it.Def), j.journal.Owed(it, now))
-		}
-	})
+	j.journal.Restore(saved, now, func(it *wire.Item, owed int64) { j.restart(chargeOf(it, it.Def), owed) })
 }

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,9 @@ import (
 
 // savedVersion is the format of a saved journal. docs/internals/journal-file.md describes it.
 const savedVersion = 1
+
+// lastTime is the end of the year 9999. Far past it, a calendar would overflow.
+const lastTime = 253_402_300_800_000_000
 
 // Saved is a part of a journal that outlasts its process, as JSON.
 type Saved struct {
@@ -83,25 +87,31 @@ func (j *Journal) allAccounts(yield func(*account) bool) {
 	}
 }
 
-// Restore adds the entries of a parsed journal, and calls restored with each one's key.
-func (j *Journal) Restore(saved *Saved, now int64, restored func(*wire.Item)) {
+// Restore adds the entries of a parsed journal, and calls restored with each one's key and what that owes now.
+// Under a ban, that is the rest of its length.
+func (j *Journal) Restore(saved *Saved, now int64, restored func(it *wire.Item, owed int64)) {
 	for _, e := range saved.Entries {
 		it := &wire.Item{Def: saved.defs[e.Limit], ID: wire.StateID(e.ID), Tag: e.Tag}
 		j.record(it, entry{e.First, e.Last, e.Amount}, now)
-		restored(it)
+		if it.Def.Kind != core.Ban {
+			restored(it, j.Owed(it, now))
+		} else if j.Owed(it, now) > 0 {
+			ban, _ := j.find(it).entries[0].charge(it.Def, now)
+			restored(it, ban.Cost())
+		}
 	}
 }
 
 // Parse reads the JSON of a Saved.
 func Parse(text []byte) (*Saved, error) {
 	saved := new(Saved)
-	err := json.Unmarshal(text, saved)
+	err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), saved)
 	switch {
 	case saved.Version > savedVersion:
 		return nil, fmt.Errorf("its format is %d, which needs a newer flyball", saved.Version)
 	case err != nil:
 		return nil, err
-	case saved.Version != savedVersion:
+	case saved.Version != savedVersion || saved.Entries == nil:
 		return nil, errors.New("it is not a journal")
 	}
 	for _, limit := range saved.Limits {
@@ -109,11 +119,17 @@ func Parse(text []byte) (*Saved, error) {
 		if err != nil {
 			return nil, err
 		}
+		if def.Rate == 0 {
+			return nil, fmt.Errorf("the limit %q allows nothing, so it cannot have been charged", limit.Name)
+		}
 		saved.defs = append(saved.defs, def)
 	}
 	for i, e := range saved.Entries {
 		if e.Limit < 0 || e.Limit >= len(saved.defs) || int(e.Tag) >= len(wire.Tags) || len(e.ID) != len(wire.StateID{}) {
 			return nil, fmt.Errorf("entry %d names no limit or no key", i)
+		}
+		if e.First < 0 || e.Last <= 0 || max(e.First, e.Last) > lastTime || e.Amount == 0 {
+			return nil, fmt.Errorf("entry %d has an impossible time or no amount", i)
 		}
 	}
 	return saved, nil
