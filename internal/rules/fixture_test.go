@@ -58,6 +58,7 @@ type site struct {
 	door    rules.Door
 	handler http.HandlerFunc
 	observe observe.Listener
+	log     *slog.Logger
 	operator.Operator
 }
 
@@ -97,7 +98,7 @@ func (s *site) load(policy string) {
 	s.must(err)
 	directory, err := clients.Open(file, clients.Options{Now: s.now, Overrides: core.Unseal(s.limiter.Store()).Overrides})
 	s.must(err)
-	s.Engine, err = rules.New(file, s.limiter, rules.Options{Clients: directory, Now: s.now, Observe: func(o *observe.Event) {
+	s.Engine, err = rules.New(file, s.limiter, rules.Options{Clients: directory, Log: s.log, Now: s.now, Observe: func(o *observe.Event) {
 		if s.observe != nil {
 			s.observe(o)
 		}

@@ -67,7 +67,11 @@ func (t *Ticket) findParts(r *rule, part config.KeyPart, req *Request) (err *bod
 	case config.KeyGlobal:
 		t.parts = append(t.parts, "")
 	case config.KeyClient, config.KeyAttr, config.KeyClaim:
-		t.addPart(keys.OfClient(&t.Client, part))
+		value := keys.OfClient(&t.Client, part)
+		t.addPart(value)
+		if value == "" && t.Client.Known() {
+			t.warnOfMissing(r, part)
+		}
 	case config.KeyHeader:
 		for _, value := range req.header(part.Name) {
 			t.addPart(value)
@@ -88,11 +92,23 @@ func (t *Ticket) findParts(r *rule, part config.KeyPart, req *Request) (err *bod
 		value, bodyErr := t.bodyField(req, part.Name)
 		t.addPart(value)
 		err, _ = errors.AsType[*bodykey.Error](bodyErr)
+		if value == "" && bodyErr == nil && req.HTTP != nil {
+			t.warnOfMissing(r, part)
+		}
 	}
 	if len(t.parts) == 0 {
 		t.addPart("")
 	}
 	return err
+}
+
+// warnOfMissing speaks once for each rule of a policy: a value that is missing may be meant, but is more often misspelt.
+func (t *Ticket) warnOfMissing(r *rule, part config.KeyPart) {
+	if t.peek || r.warnedOfMissing.Load() || r.warnedOfMissing.Swap(true) {
+		return
+	}
+	const message = "a request lacks what its rule is keyed on, so it is counted by its address; this is logged once"
+	t.engine.log.WarnOf(message+r.Name, message, "rule", r.Name, "key", part.String(), "client", t.Client.Name)
 }
 
 func (t *Ticket) addPart(value string) {

@@ -3,6 +3,7 @@ package rules_test
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -45,6 +46,29 @@ func TestAMissingValueIsKeyedApart(t *testing.T) {
 		s.admits(1, 2, "GET /", "From: 10.0.0.2")
 		s.admits(1, 2, "GET /", "From: 10.0.0.3", "X-Team: 10.0.0.1")
 	})
+}
+
+func TestAKeyThatIsLikelyMisspeltIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	s := newSite(t, flyball.Config{}, tenants)
+	s.log = slog.New(slog.NewTextHandler(&log, nil))
+	s.load(tenants + `
+  - {name: org, key: "attr:org", limit: 9/min}
+  - {name: login, match: POST /login, key: "body:email", limit: 9/min}`)
+	const form = "Content-Type: application/x-www-form-urlencoded"
+	s.send("POST /login", form, "Body: email=a", "As: ann")
+	s.send("GET /")
+	if log.Len() > 0 {
+		t.Fatal(log.String())
+	}
+	for range 2 {
+		s.send("POST /login", form, "Body: username=a", "As: root")
+	}
+	for _, want := range []string{"rule=org key=attr:org client=root", "rule=login key=body:email"} {
+		if strings.Count(log.String(), want) != 1 {
+			t.Errorf("want %q once in:\n%s", want, log.String())
+		}
+	}
 }
 
 func TestInventedValuesAreLimitedByAddress(t *testing.T) {

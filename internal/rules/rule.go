@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/flyball/flyball"
@@ -36,6 +37,8 @@ type rule struct {
 	ban     flyball.Limit
 	refusal ownRefusal
 	notify  []int // These are percentages.
+
+	warnedOfMissing atomic.Bool
 }
 
 // An allowance is a rule's limits for one plan or client. The zero allowance is unlimited.

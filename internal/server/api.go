@@ -10,6 +10,7 @@ import (
 	"github.com/flyball/flyball/internal/httpx"
 	"github.com/flyball/flyball/internal/httpx/conns"
 	"github.com/flyball/flyball/internal/rules/config"
+	"github.com/flyball/flyball/internal/sparselog"
 )
 
 // tokenHeader carries the token in forward auth, where Authorization is the client's.
@@ -43,6 +44,7 @@ func (s *Server) wireAPI(first *config.File) error {
 	if s.envoy != nil {
 		mux.Handle("/json", s.guardAPI(s.envoy.ServeJSON))
 	}
+	log := sparselog.New(s.Log)
 	return s.listenHTTP(first, "api", func(w *httpx.Writer, r *http.Request) {
 		switch e := s.engine(); {
 		case !strings.HasPrefix(r.URL.Path, forwardauth.Prefix):
@@ -51,6 +53,7 @@ func (s *Server) wireAPI(first *config.File) error {
 			s.noteForwardAuth(e.File())
 			forwardauth.Serve(e, w, r)
 		default:
+			log.Warn("forward auth was refused, because the proxy did not send api.token in " + tokenHeader)
 			conns.MarkRefused(r.Context())
 			proxyNeedsToken.Write(w)
 		}

@@ -44,7 +44,10 @@ func (h *Handler) grant(ctx context.Context, r *http.Request, request KeyRequest
 		return Report{}, invalid("only an override takes a limit and a duration: a top-up lasts until the period ends")
 	}
 	engine := h.policy.Load().Engine
-	subject, err := h.subjectOf(ctx, engine, request)
+	subject, stranger, err := h.meet(ctx, engine, request)
+	if err == nil {
+		err = stranger.objection()
+	}
 	if err != nil {
 		return Report{}, err
 	}

@@ -110,6 +110,6 @@ func doubtAbout(standings []operator.Standing) string {
 	}
 	shareLeft := func(s operator.Standing) float64 { return float64(s.Remaining) / float64(s.Remaining+s.Used) }
 	s := slices.MinFunc(open, func(a, b operator.Standing) int { return cmp.Compare(shareLeft(a), shareLeft(b)) })
-	return fmt.Sprintf("Cannot tell without the request, which sets its own cost: %s admits one that costs up to %s.",
+	return fmt.Sprintf("It depends on what the next request costs: %s has %s left.",
 		s.Rule, core.CurrencyOf(s.Limit).Format(s.Remaining))
 }

@@ -44,7 +44,7 @@ func TestVerdictsNameTheCause(t *testing.T) {
 		{"limit: $1/month, cost: $0.40", 2, "$0.20 of its allowance is left, and a request costs at least $0.40"},
 		{"limit: 12/month, cost: {/export: 10, default: 1}", 3, "Limited by r on some routes: requests that cost more than 9 are refused"},
 		{"limit: 12/month, cost: {/export: 10, default: 1}", 2, "Not limited now."},
-		{"limit: 12/month, cost: items", 2, "Cannot tell without the request, which sets its own cost: r admits one that costs up to 10."},
+		{"limit: 12/month, cost: items", 2, "It depends on what the next request costs: r has 10 left."},
 		{"limit: 2/month, cost: items", 2, "Limited by r: its allowance is spent."},
 		{"limit: 1/hour, algorithm: leaky_bucket, queue: 2", 0, "Not limited now."},
 	} {

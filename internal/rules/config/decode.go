@@ -136,6 +136,10 @@ func fieldsOf(t reflect.Type) []field {
 
 func (d *decoder) fields(p place, v reflect.Value) {
 	fields := fieldsOf(v.Type())
+	if p.node.Kind != yaml.MappingNode {
+		d.fail(p, "needs fields, written like {%s: ...}", fields[0].name)
+		return
+	}
 	lines := make([]int, len(fields)) // Each is the line on which a field was given.
 	for key, entry := range d.entries(p) {
 		name := fieldName(key)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 )
 
@@ -56,9 +57,12 @@ func setField(m mapping, field string, value any) {
 	setField(m[name].(mapping), rest, value)
 }
 
+// quotedSetting finds advice that is worded for a file.
+var quotedSetting = regexp.MustCompile(`add "(algorithm): (\w+)"`)
+
 func blameFlags(problems []Problem, flags []*Flag) {
 	for i, problem := range problems {
-		problems[i] = Problem{Message: problem.Message}
+		problems[i] = Problem{Message: quotedSetting.ReplaceAllString(problem.Message, "add --$1 $2")}
 		for _, flag := range flags {
 			if strings.HasPrefix(problem.Field, flag.Field) {
 				problems[i].Field = "--" + flag.Name

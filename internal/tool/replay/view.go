@@ -210,7 +210,8 @@ func (r *Report) clientTable(x *Result) *table {
 	return t
 }
 
-const legend = "Worst burst: the most that one client got through in any trailing period. Peak: the most that a client asked for in one."
+const legend = "Within one period of the limit, such as any minute: the worst burst is the most that one client got through, " +
+	"and a client's peak is the most that it asked for."
 
 // readable writes units for people: from ten cents up, to the cent.
 func readable(units int64, currency money.Currency) string {
