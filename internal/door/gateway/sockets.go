@@ -40,5 +40,6 @@ func (g *Gateway) OpenSockets() int64 { return g.sockets.open.Load() }
 func (g *Gateway) closeIdle() {
 	for _, u := range g.upstreams.Load().byName {
 		u.proxy.closeIdle()
+		u.llmProxy.closeIdle()
 	}
 }

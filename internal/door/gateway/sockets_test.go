@@ -3,11 +3,14 @@ package gateway
 import (
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 
 	"github.com/flyball/flyball/internal/door/gateway/http1"
+	"github.com/flyball/flyball/internal/httpx"
+	"github.com/flyball/flyball/internal/rules/config"
 	"github.com/flyball/flyball/internal/testenv"
 )
 
@@ -48,5 +51,26 @@ func TestIdleUpstreamConnectionsGiveWay(t *testing.T) {
 	_ = stream.Body.Close()
 	if open := bound.open.Load(); open != 0 {
 		t.Errorf("%d are still counted", open)
+	}
+}
+
+func TestIdleConnectionsOfCallsToAnLLMGiveWayToo(t *testing.T) {
+	g := New(nil, 1, slog.New(slog.DiscardHandler))
+	file, err := config.Parse("", []byte(`{gateway: {listen: ":0", upstream: "`+serveUpstream(t, drain)+`"}, rules: []}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	commit, err := g.Prepare(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	commit()
+	for _, caller := range []Caller{{callsLLM: true}, {}} {
+		proxy := g.upstreams.Load().fallback.proxyFor(caller)
+		defer proxy.Close()
+		r := httptest.NewRequest(http.MethodGet, "/", nil)
+		if failure := proxy.Forward(httpx.NewWriter(httptest.NewRecorder()), r, caller); failure != nil {
+			t.Errorf("got %+v", failure)
+		}
 	}
 }
