@@ -62,7 +62,7 @@ func (t *Ticket) quoteField(r *rule, req *Request) (quote, error) {
 	case err != nil:
 	case figure == "":
 		q.missing = true
-		t.unknown.cost = t.unknown.cost || r.Settle == nil // Otherwise the response may yet state it.
+		t.unknown.cost = t.unknown.cost || !r.Shadow && r.Settle == nil // With settle, the response may yet state it.
 		t.engine.log.Warn("a request did not state its cost, so the least was charged", "rule", r.Name, "field", name)
 	case !valid:
 		message := fmt.Sprintf("The field %q must be a number that is not negative.", name)

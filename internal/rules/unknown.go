@@ -35,7 +35,8 @@ func (t *Ticket) tellUnknown(answer http.Header, word string) {
 	if t.engine.dialects == httpx.None {
 		return
 	}
-	words := strings.FieldsFunc(answer.Get(UnknownHeader), func(r rune) bool { return r == ',' || r == ' ' })
+	told := strings.Join(answer[UnknownHeader], ",")
+	words := strings.FieldsFunc(told, func(r rune) bool { return r == ',' || r == ' ' })
 	if !slices.Contains(words, word) {
 		answer.Set(UnknownHeader, strings.Join(append(words, word), ", "))
 	}
@@ -43,7 +44,7 @@ func (t *Ticket) tellUnknown(answer http.Header, word string) {
 
 // tellMissingFigure covers the figures that only a header could have stated. Any other is missed too late for the answer.
 func (t *Ticket) tellMissingFigure(answer http.Header) {
-	lacks := func(m meter) bool { return m.CannotState() }
+	lacks := func(m meter) bool { return !t.engine.rules[m.rule].Shadow && m.CannotState() }
 	if !t.response.failed && !isGRPCError(answer) && slices.ContainsFunc(t.response.meters, lacks) {
 		t.tellUnknown(answer, "cost")
 	}
