@@ -34,10 +34,11 @@ type Caller struct {
 }
 
 // isForwardable reports false for a request such as CONNECT, whose target no rule could match.
-// HTTP/2 lets a space through, at which an HTTP/1 upstream would end a path that the rules read whole.
+// HTTP/2 lets any method through, and a space, at which an HTTP/1 upstream would end a path that the rules read whole.
 func isForwardable(r *http.Request) bool {
 	isPath := r.URL.Opaque == "" && (r.URL.Path == "" || r.URL.Path[0] == '/')
-	return isPath && r.Method != http.MethodConnect && !strings.Contains(r.RequestURI, " ")
+	isMethod := r.Method != http.MethodConnect && httpguts.ValidHeaderFieldName(r.Method)
+	return isPath && isMethod && !strings.Contains(r.RequestURI, " ")
 }
 
 // rewrite makes the request that the upstream gets, over any protocol.
