@@ -31,8 +31,13 @@ func ServePaced(w http.ResponseWriter, r *http.Request, bodyTimeout, writeTimeou
 		r.Body, both.pace.body = body, body
 	}
 	handler(&both.Writer, r)
-	if !both.taken {
-		both.arm() // It covers what net/http writes once the handler has returned.
+	if both.taken {
+		return
+	}
+	both.arm() // It covers what net/http writes once the handler has returned.
+	body := both.pace.body
+	if body != nil && !body.multiplexed && body.Ended() == nil && w.Header().Get("Connection") == "close" {
+		body.abandon()
 	}
 }
 

@@ -1,6 +1,7 @@
 package httpx
 
 import (
+	"cmp"
 	"io"
 	"net/http"
 	"strings"
@@ -19,6 +20,8 @@ type PacedBody struct {
 	multiplexed bool
 	waited      time.Duration // in this step
 	arrived     int           // in this step
+
+	reading sync.Mutex // It is held throughout a Read.
 
 	mu     sync.Mutex
 	client http.ResponseWriter // nil once its read deadline is no longer ours to set
@@ -39,6 +42,8 @@ func IsGRPCCall(r *http.Request) bool {
 }
 
 func (b *PacedBody) Read(p []byte) (int, error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
 	// The transport reads once more after the end. By then net/http may have closed the
 	// body, to start the response, and its error would make the transport cut that response.
 	if end := b.Ended(); end != nil {
@@ -82,6 +87,25 @@ func (b *PacedBody) detach() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.client = nil
+}
+
+// abandon is detach for an HTTP/1 connection that will close. It interrupts any Read, because net/http
+// would do so by clearing the deadline, and then wait for ever for the rest of the body.
+func (b *PacedBody) abandon() {
+	b.mu.Lock()
+	client := b.client
+	b.client, b.end = nil, cmp.Or(b.end, http.ErrBodyReadAfterClose)
+	b.mu.Unlock()
+	if client == nil {
+		return
+	}
+	socket := http.NewResponseController(client)
+	if socket.SetReadDeadline(time.Unix(1, 0)) != nil {
+		return
+	}
+	b.reading.Lock()
+	defer b.reading.Unlock()
+	_ = socket.SetReadDeadline(time.Now().Add(b.timeout))
 }
 
 // Ended returns nil while the body is arriving, io.EOF if all of it has, and otherwise why it broke off.
