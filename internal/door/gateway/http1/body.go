@@ -30,12 +30,17 @@ func (b *Body) SeemsWhole() bool {
 	return bytes.HasSuffix(arrived, []byte("\r\n0\r\n\r\n"))
 }
 
-// Close keeps the connection for another request if the body was read to its end.
+// Close keeps the connection for another request if the body was read to its end. It may then wait for the request's own body.
 func (b *Body) Close() error {
-	if t := b.trip; t != nil {
-		b.trip = nil
-		t.finish(b.reusable && b.ended)
+	t := b.trip
+	if t == nil {
+		return nil
 	}
+	b.trip = nil
+	if b.ended {
+		t.upload.outlastResponse()
+	}
+	t.finish(b.reusable && b.ended)
 	return nil
 }
 

@@ -160,7 +160,7 @@ func (t *trip) readResponse(r *Request) (*http.Response, error) {
 		switch {
 		case status >= http.StatusOK:
 			if status < http.StatusMultipleChoices {
-				t.upload.proceed()
+				t.upload.accept()
 			}
 			return response, nil
 		case status == http.StatusSwitchingProtocols && r.has("Upgrade") && t.upload == nil:

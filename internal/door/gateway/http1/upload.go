@@ -18,14 +18,18 @@ type upload struct {
 	left    int64 // It is negative for a body that is sent in chunks.
 	trailer http.Header
 
+	hasLength bool
+	accepted  bool // The final response is a success. Only the request's goroutine uses it.
+
 	goAhead chan bool   // It is nil unless the body awaits a 100 Continue.
+	moved   atomic.Bool // A piece has been written since it was last cleared.
 	ending  atomic.Bool // The last bytes are being written, or have been.
 	done    chan struct{}
 	whole   bool // It may be read once done is closed.
 }
 
 func newUpload(t *trip, r *Request) *upload {
-	u := &upload{trip: t, body: r.Body, left: r.Length, trailer: r.Trailer, done: make(chan struct{})}
+	u := &upload{trip: t, body: r.Body, left: r.Length, trailer: r.Trailer, hasLength: r.Length > 0, done: make(chan struct{})}
 	if r.expectsContinue() {
 		u.goAhead = make(chan bool, 1)
 	}
@@ -34,6 +38,14 @@ func newUpload(t *trip, r *Request) *upload {
 
 // proceed sends a body that awaits a 100 Continue.
 func (u *upload) proceed() { u.decide(true) }
+
+// accept notes that the final response is a success, which asks for the body too.
+func (u *upload) accept() {
+	if u != nil {
+		u.accepted = true
+		u.proceed()
+	}
+}
 
 // stop leaves such a body unsent. Any other stops at its next write.
 func (u *upload) stop() { u.decide(false) }
@@ -85,6 +97,7 @@ func (u *upload) run() {
 			break
 		}
 		u.whole = last
+		u.moved.Store(true)
 	}
 	u.trip.awaitResponseUntil(u.trip.deadline())
 }
@@ -139,21 +152,49 @@ func (u *upload) nextChunk(buffer *Buffer) (piece []byte, last bool, err error) 
 	return append(piece, "\r\n"...), true, nil
 }
 
-// lastWriteGrace is for a goroutine that has made its last write, but is overtaken by the response before it can say so.
-const lastWriteGrace = 50 * time.Millisecond
+const (
+	// lastWriteGrace is for a goroutine that is overtaken by the response just before it has sent everything.
+	lastWriteGrace = 50 * time.Millisecond
 
-// wentWhole reports whether the upstream was sent all of the body.
-func (u *upload) wentWhole() bool {
-	if u == nil {
-		return true
+	// longestPause is how long an accepted body may stand still once its response has ended.
+	longestPause = 2 * time.Second
+)
+
+// outlastResponse gives the upload time to end, because an upstream may accept a request first and read it afterwards.
+// A body of unknown length gets only a moment, since it may be a stream whose client awaits the end of the response.
+func (u *upload) outlastResponse() {
+	switch {
+	case u == nil:
+	case u.accepted && u.hasLength:
+		for moving := true; moving; {
+			u.moved.Store(false)
+			moving = !u.endsWithin(longestPause) && u.moved.Load()
+		}
+	case u.accepted || u.ending.Load():
+		u.endsWithin(lastWriteGrace)
 	}
-	if !u.ending.Load() {
-		return false
+}
+
+func (u *upload) endsWithin(patience time.Duration) bool {
+	if u.hasEnded() {
+		return true
 	}
 	select {
 	case <-u.done:
-		return u.whole
-	case <-time.After(lastWriteGrace):
+		return true
+	case <-time.After(patience):
 		return false
 	}
 }
+
+func (u *upload) hasEnded() bool {
+	select {
+	case <-u.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// wentWhole reports whether the upstream was sent all of the body.
+func (u *upload) wentWhole() bool { return u == nil || u.hasEnded() && u.whole }
