@@ -185,8 +185,12 @@ func (e *Engine) Plans() []string { return e.plans }
 // NeedsState reports whether the rules of those layers have bans, or limits of a day or more, which
 // a restart must not forget.
 func (e *Engine) NeedsState(layers ...config.Layer) bool {
-	return slices.ContainsFunc(e.rules, func(r rule) bool {
-		return slices.Contains(layers, r.At) &&
-			(r.Ban != nil || slices.ContainsFunc(r.byPlan, func(a allowance) bool { return a.durable() }))
-	})
+	for i := range e.rules {
+		r := &e.rules[i]
+		isDurable := r.Ban != nil || slices.ContainsFunc(r.byPlan, func(a allowance) bool { return a.durable() })
+		if isDurable && slices.Contains(layers, r.At) {
+			return true
+		}
+	}
+	return false
 }

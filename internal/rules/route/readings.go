@@ -44,9 +44,10 @@ func appendDecoded(dst, path []byte) []byte {
 		if c[0] == '%' && i+2 < len(path) {
 			if _, err := hex.Decode(c[:], path[i+1:i+3]); err == nil {
 				i += 2
-				if c[0] == '/' {
+				switch c[0] {
+				case '/':
 					c[0] = encodedSlash
-				} else if c[0] == encodedSlash {
+				case encodedSlash:
 					c[0] = ' '
 				}
 			}
