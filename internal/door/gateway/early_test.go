@@ -39,6 +39,7 @@ func TestAnUpstreamThatAcceptsABodyEarlyGetsAllOfIt(t *testing.T) {
 }
 
 func TestAClientThatStallsAfterAnEarlyResponseIsDropped(t *testing.T) {
+	t.Parallel()
 	over(t, http1Paths, func(t *testing.T, g *rig) {
 		g.timeouts.Body = streamTimeouts.Body
 		g.serveRaw(t, func(conn net.Conn) {

@@ -62,7 +62,8 @@ func (e *UnansweredError) Error() string { return e.Err.Error() }
 func (e *UnansweredError) Unwrap() error { return e.Err }
 
 // Do sends r and returns its final response, whose Body the caller must close. After a 101, that Body is a [Tunnel].
-// Unless the error is an [*UnansweredError], nothing was sent. When ctx ends, so does the request, or its response's Body.
+// Unless the error is an [*UnansweredError], the last attempt sent nothing.
+// When ctx ends, so does the request, or its response's Body.
 func (c *Client) Do(ctx context.Context, r *Request) (*http.Response, error) {
 	first, err := r.opening()
 	if err != nil {
