@@ -34,7 +34,7 @@ func New(engine func() *rules.Engine, maxSockets int, log *slog.Logger) *Gateway
 }
 
 var (
-	badTarget  = httpx.Refusal{Status: http.StatusBadRequest, Code: "bad_request", Message: "The request's target is not a path."}
+	badTarget  = httpx.Refusal{Status: http.StatusBadRequest, Code: "bad_request", Message: "The request's method or target cannot be forwarded."}
 	noUpstream = httpx.Refusal{Status: http.StatusNotFound, Code: "not_found", Message: "No upstream serves this route."}
 )
 
