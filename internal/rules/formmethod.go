@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"iter"
 	"net/http"
 
 	"github.com/flyball/flyball/internal/cost/bodykey"
@@ -52,8 +53,22 @@ func (t *Ticket) followFormMethod(req *Request) {
 	if err != nil {
 		return
 	}
-	if method := bodykey.Method(form, req.Header.Get("Content-Type")); method != "" {
-		t.target.Override(method)
+	if overrideMethod(&t.target, bodykey.Methods(form, req.Header.Get("Content-Type"))) {
 		t.engine.index.find(req, t)
 	}
+}
+
+// overrideMethod reports whether there were any methods. A framework may obey the first of several, or the last.
+func overrideMethod(target *route.Request, methods iter.Seq[string]) bool {
+	var first, last string
+	for method := range methods {
+		first, last = cmp.Or(first, method), method
+	}
+	if first != "" {
+		target.Override(first)
+	}
+	if last != "" && last != first {
+		target.Override(last)
+	}
+	return first != ""
 }

@@ -87,13 +87,7 @@ func (req *Request) describe(target *route.Request) error {
 		target.Override(methods[0])
 	}
 	if req.Query != "" {
-		last := ""
-		for method := range req.query("_method") {
-			last = method
-		}
-		if last != "" {
-			target.Override(last)
-		}
+		overrideMethod(target, req.query("_method"))
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package bodykey
 import (
 	"bytes"
 	"io"
+	"iter"
 	"mime"
 	"mime/multipart"
 	"net/http"
@@ -25,31 +26,39 @@ func IsForm(r *http.Request) bool {
 	return isForm && r.ContentLength != 0
 }
 
-// Method returns the method that a form asks to be treated as, or "". As in Rails and PHP, the last one counts.
+// Methods yields the methods that a form asks to be treated as.
 // It refuses nothing, since most forms that it sees are bound for applications that ignore the field.
-func Method(form []byte, contentType string) (method string) {
+func Methods(form []byte, contentType string) iter.Seq[string] {
 	mediaType, params, _ := mime.ParseMediaType(contentType)
 	if strings.HasPrefix(mediaType, "multipart/") {
-		return methodInParts(multipart.NewReader(bytes.NewReader(form), params["boundary"]))
+		return methodsInParts(multipart.NewReader(bytes.NewReader(form), params["boundary"]))
 	}
-	for pair := range bytes.SplitSeq(form, []byte("&")) {
-		escapedName, escapedValue, _ := bytes.Cut(pair, []byte("="))
-		if name, _ := url.QueryUnescape(string(escapedName)); isMethodField(name) {
-			method, _ = url.QueryUnescape(string(escapedValue))
+	return func(yield func(string) bool) {
+		for pair := range bytes.SplitSeq(form, []byte("&")) {
+			escapedName, escapedValue, _ := bytes.Cut(pair, []byte("="))
+			if name, _ := url.QueryUnescape(string(escapedName)); !isMethodField(name) {
+				continue
+			}
+			if method, _ := url.QueryUnescape(string(escapedValue)); !yield(method) {
+				return
+			}
 		}
 	}
-	return method
 }
 
-func methodInParts(parts *multipart.Reader) (method string) {
-	for {
-		part, err := parts.NextRawPart()
-		if err != nil {
-			return method
-		}
-		if isMethodField(part.FormName()) {
-			value, _ := io.ReadAll(io.LimitReader(part, maxMethod))
-			method = string(value)
+func methodsInParts(parts *multipart.Reader) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for {
+			part, err := parts.NextRawPart()
+			if err != nil {
+				return
+			}
+			if !isMethodField(part.FormName()) {
+				continue
+			}
+			if method, _ := io.ReadAll(io.LimitReader(part, maxMethod)); !yield(string(method)) {
+				return
+			}
 		}
 	}
 }
