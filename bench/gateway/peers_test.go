@@ -13,10 +13,14 @@ import (
 	"github.com/flyball/flyball/internal/testenv/redistest"
 )
 
-var only = flag.String("contenders", "", "a pattern for the contenders that BenchmarkPeers times")
+var (
+	only        = flag.String("contenders", "", "a pattern for the contenders to run")
+	turnSeconds = flag.Int("turn", 4, "the seconds of a turn; a stock of prefetch takes the first one to build up")
+)
 
 var peers = []contender{
-	{"bare", false, startBare},
+	{"bare", false, bareWith(statusOnly)},
+	{"bare-in-full", false, bareWith(inFull)},
 	{"nginx", false, startNginx},
 	{"traefik-memory", false, traefikWith(usualHeap)},
 	{"traefik-redis", true, traefikWith(usualHeap)},
@@ -30,6 +34,7 @@ var peers = []contender{
 var peerCells = []cell{
 	{name: "GET", outcome: load.Allowed, keys: 10_000},
 	{name: "POST-1KB", outcome: load.Allowed, keys: 10_000, bodySize: 1000},
+	{name: "GET-1k-keys", outcome: load.Allowed, keys: 1000},
 	{name: "POST-1MiB", outcome: load.Allowed, keys: 10_000, bodySize: 1 << 20},
 	{name: "TLS-upstream", outcome: load.Allowed, keys: 10_000, secure: true},
 	{name: "Redis-2ms-away", outcome: load.Allowed, keys: 10_000, distance: 2 * time.Millisecond},
@@ -37,7 +42,12 @@ var peerCells = []cell{
 	{name: "flood-one-key", outcome: load.Refused, keys: 1},
 }
 
-// BenchmarkPeers gives each contender a second in turn, once an iteration, so that a change in the machine's speed hits all alike.
+// suits reports whether the cell shows something of c that others do not.
+func (c contender) suits(cell cell) bool {
+	return (c.redis || cell.distance == 0) && (c.name != "bare-in-full" || cell.outcome == load.Refused)
+}
+
+// BenchmarkPeers gives each contender one turn an iteration, so that a change in the machine's speed hits all alike.
 func BenchmarkPeers(b *testing.B) {
 	wanted := regexp.MustCompile(*only)
 	for _, cell := range peerCells {
@@ -45,12 +55,12 @@ func BenchmarkPeers(b *testing.B) {
 			upstream := startUpstream(b, cell)
 			var turns []load.Turn
 			for _, c := range peers {
-				if wanted.MatchString(c.name) && (c.redis || cell.distance == 0) {
+				if wanted.MatchString(c.name) && c.suits(cell) {
 					e := c.enter(b, cell, upstream)
 					turns = append(turns, load.Turn{Name: c.name, Load: e.requests, Server: e.processes["server"]})
 				}
 			}
-			load.MeasureInTurns(b, turns, cell.outcome)
+			load.MeasureInTurns(b, turns, *turnSeconds, cell.outcome)
 		})
 	}
 }
@@ -58,7 +68,7 @@ func BenchmarkPeers(b *testing.B) {
 // Each server must really limit by the key, or its figures would mean nothing.
 func TestContendersLimitByKey(t *testing.T) {
 	upstream := startUpstream(t, cell{secure: true})
-	for _, c := range peers[1:] {
+	for _, c := range peers[2:] {
 		t.Run(c.name, func(t *testing.T) {
 			s := setting{upstream: upstream, outcome: load.Refused}
 			if c.redis {

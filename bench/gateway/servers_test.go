@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -103,16 +104,38 @@ func startNginx(t testing.TB, s setting) (string, *testenv.Process) {
 // bareVariable makes the test binary a server that limits nothing: the floor for anything on net/http.
 const bareVariable = "FLYBALL_BENCH_BARE"
 
-func startBare(t testing.TB, s setting) (string, *testenv.Process) {
-	addr := testenv.FreeAddr(t)
-	cmd := exec.Command(os.Args[0], addr, s.upstream.url())
-	if s.outcome == load.Refused {
-		cmd.Args[2] = ""
+// The variable says how it refuses.
+const (
+	statusOnly = "status"
+	inFull     = "full" // It sends headers and a body like flyball's.
+)
+
+func bareWith(refusal string) starter {
+	return func(t testing.TB, s setting) (string, *testenv.Process) {
+		addr := testenv.FreeAddr(t)
+		cmd := exec.Command(os.Args[0], addr, s.upstream.url())
+		if s.outcome == load.Refused {
+			cmd.Args[2] = ""
+		}
+		cmd.Env = append(os.Environ(), bareVariable+"="+refusal, roomyHeap, "SSL_CERT_FILE="+s.upstream.ca)
+		process := testenv.Start(t, cmd)
+		testenv.WaitForListener(t, addr)
+		return addr, process
 	}
-	cmd.Env = append(os.Environ(), bareVariable+"=1", roomyHeap, "SSL_CERT_FILE="+s.upstream.ca)
-	process := testenv.Start(t, cmd)
-	testenv.WaitForListener(t, addr)
-	return addr, process
+}
+
+var (
+	fullHeader = http.Header{
+		"Ratelimit-Limit": {"1"}, "Ratelimit-Remaining": {"0"}, "Ratelimit-Reset": {"82800"},
+		"Retry-After": {"82800"}, "X-Should-Retry": {"false"}, "Content-Type": {"application/json"},
+	}
+	fullBody = []byte(`{"error":"rate_limit_exceeded","message":"Too many requests. Retry in 82800s.","rule":"api"}` + "\n")
+)
+
+func refuseInFull(w http.ResponseWriter, _ *http.Request) {
+	maps.Copy(w.Header(), fullHeader)
+	w.WriteHeader(http.StatusTooManyRequests)
+	_, _ = w.Write(fullBody)
 }
 
 // serveBare is a ReverseProxy with its pools sized or, without an upstream, a handler that always refuses.
@@ -129,6 +152,9 @@ func serveBare(addr, upstream string) {
 	}
 	if upstream == "" {
 		handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) })
+	}
+	if upstream == "" && os.Getenv(bareVariable) == inFull {
+		handler = http.HandlerFunc(refuseInFull)
 	}
 	log.Fatal(http.ListenAndServe(addr, handler))
 }

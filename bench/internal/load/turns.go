@@ -14,9 +14,9 @@ type Turn struct {
 	Server *testenv.Process
 }
 
-// MeasureInTurns runs each load for a second in every iteration, after a round to warm up.
+// MeasureInTurns runs each load for so many seconds in every iteration, after a round to warm up.
 // It reports each one's medians of requests a second, and of its server's CPU for a request.
-func MeasureInTurns(b *testing.B, turns []Turn, want Outcome) {
+func MeasureInTurns(b *testing.B, turns []Turn, seconds int, want Outcome) {
 	b.Helper()
 	for _, turn := range turns {
 		turn.Load.Run(b, 1)
@@ -25,7 +25,7 @@ func MeasureInTurns(b *testing.B, turns []Turn, want Outcome) {
 	for b.Loop() {
 		for _, turn := range turns {
 			before := cpuTime(turn.Server.Cmd.Process.Pid)
-			run := turn.Load.Run(b, 1)
+			run := turn.Load.Run(b, seconds)
 			spent := cpuTime(turn.Server.Cmd.Process.Pid) - before
 			run.check(b, want)
 			rate, cpu := turn.Name+"-req/s", turn.Name+"-µs/req"
