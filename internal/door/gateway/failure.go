@@ -12,10 +12,18 @@ import (
 )
 
 var (
-	badBody       = httpx.Refusal{Status: http.StatusBadRequest, Code: "bad_request", Message: "The request's body is cut short or malformed."}
-	slowBody      = httpx.Refusal{Status: http.StatusRequestTimeout, Code: "request_timeout", Message: "The request's body arrived too slowly."}
-	upstreamDown  = httpx.Refusal{Status: http.StatusBadGateway, Code: "bad_gateway", Message: "The upstream could not be reached, or gave no valid response."}
-	upstreamStuck = httpx.Refusal{Status: http.StatusGatewayTimeout, Code: "gateway_timeout", Message: "The upstream did not respond in time."}
+	badBody = httpx.Refusal{
+		Status: http.StatusBadRequest, Code: "bad_request", Message: "The request's body is cut short or malformed.",
+	}
+	slowBody = httpx.Refusal{
+		Status: http.StatusRequestTimeout, Code: "request_timeout", Message: "The request's body arrived too slowly.",
+	}
+	upstreamDown = httpx.Refusal{
+		Status: http.StatusBadGateway, Code: "bad_gateway", Message: "The upstream could not be reached, or gave no valid response.",
+	}
+	upstreamStuck = httpx.Refusal{
+		Status: http.StatusGatewayTimeout, Code: "gateway_timeout", Message: "The upstream did not respond in time.",
+	}
 )
 
 // A Failure says why there is no response to relay.

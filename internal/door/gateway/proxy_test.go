@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/flyball/flyball/internal/door/gateway/http1"
 	"github.com/flyball/flyball/internal/httpx"
 	"github.com/flyball/flyball/internal/sparselog"
 	"github.com/flyball/flyball/internal/testenv"
@@ -108,6 +109,20 @@ func TestExpectContinue(t *testing.T) {
 		}
 		if body != "hello" {
 			t.Errorf("got %d %q", response.StatusCode, body)
+		}
+	})
+}
+
+func TestABodyIsNotAskedForUntilTheUpstreamWantsIt(t *testing.T) {
+	over(t, allPaths, func(t *testing.T, g *rig) {
+		g.serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(brief / 5)
+			w.WriteHeader(http.StatusUnauthorized)
+		})
+		start := time.Now()
+		status := g.dial(t, "PUT / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n").header().StatusCode
+		if status != http.StatusUnauthorized && time.Since(start) < http1.ContinueTimeout {
+			t.Errorf("got %d", status)
 		}
 	})
 }

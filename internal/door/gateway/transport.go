@@ -87,6 +87,7 @@ func (x *exchange) sendOver(ctx context.Context, transport *http.Transport) (*ht
 func (x *exchange) asNetHTTP() *http.Request {
 	out, target := &x.out, x.proxy.targetOf(x.in, x.out.Host)
 	r := &http.Request{Method: out.Method, URL: &target, Host: out.Host, ContentLength: out.Length, Trailer: out.Trailer}
+	r.ProtoMajor, r.ProtoMinor = 1, 1 // Otherwise net/http would not heed Expect.
 	r.Header = make(http.Header, len(out.Header)+1)
 	for _, field := range out.Header {
 		r.Header[field.Name] = append(r.Header[field.Name], field.Value)
