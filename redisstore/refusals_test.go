@@ -25,14 +25,14 @@ func TestFloodsStayOffRedis(t *testing.T) {
 		in.allow(limit.For("k"))
 	}
 	for name, charges := range floods {
-		c.pass(time.Second)
+		c.pass(time.Minute)
 		before, wait := in.batches(), in.allow(charges...).RetryAfter
 		for range 999 {
 			c.pass(time.Millisecond)
 			wait -= time.Millisecond
 			want(t, "the wait", in.allow(charges...).RetryAfter, wait)
 		}
-		want(t, "round trips in a second of a flood refused by a "+name, in.batches()-before, 10)
+		want(t, "round trips in a second of a flood refused by a "+name, in.batches()-before, 4)
 	}
 }
 
@@ -57,6 +57,35 @@ func TestAnotherInstancesResetTakesAMoment(t *testing.T) {
 	want(t, "admitted while the slot is held", here.allow(slot).Allowed, false)
 	must(t, there.Release(context.Background(), held))
 	want(t, "admitted once it is released", here.allow(slot).Allowed, true)
+}
+
+func TestAFloodLearnsOfAResetWithinAHundredthOfItsWait(t *testing.T) {
+	t.Parallel()
+	var c clock
+	url := redistest.Start(t).URL
+	here, there := join(t, url, Options{}).on(&c), join(t, url, Options{}).on(&c)
+	const step = 50 * time.Millisecond
+	for period, bound := range map[time.Duration]time.Duration{
+		9 * time.Second: 100 * time.Millisecond, time.Minute: 600 * time.Millisecond, 24 * time.Hour: time.Second,
+	} {
+		charge := flyball.TokenBucket("calls", 1, period, 0).For("k")
+		here.allow(charge)
+		for range 3 * time.Second / step {
+			c.pass(step)
+			want(t, "admitted in the flood", here.allow(charge).Allowed, false)
+		}
+		for before := here.batches(); here.batches() == before; here.allow(charge) {
+			c.pass(step)
+		}
+		must(t, there.Reset(context.Background(), charge))
+		var late time.Duration
+		for ; !here.allow(charge).Allowed; late += step {
+			c.pass(step)
+		}
+		if late > bound || late < bound-step {
+			t.Errorf("under 1 in %v, the reset came %v late, and not %v", period, late, bound)
+		}
+	}
 }
 
 // The wait is longer than any machine takes, so that both refusals happen. Redis's clock then

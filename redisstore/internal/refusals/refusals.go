@@ -14,8 +14,12 @@ import (
 )
 
 const (
-	// trustedFor is how long, in microseconds, a remembered state refuses without asking Redis.
-	trustedFor = 100_000
+	// A remembered state refuses without asking Redis for so many microseconds.
+	leastTrust = 100_000
+	mostTrust  = 1_000_000
+
+	// waitsPerTrust keeps any trust above the least to a small part of the wait that the client was told.
+	waitsPerTrust = 100
 
 	// lingersFor is how long a state is kept past its use, for the calls that are about to find Redis away.
 	lingersFor = 2_000_000
@@ -51,7 +55,8 @@ type remembered struct {
 
 	now         int64 // on the store's clock
 	trip        wire.RoundTrip
-	usefulUntil int64 // in ticks
+	trustedFor  int64 // It is in microseconds.
+	usefulUntil int64 // It is in ticks.
 
 	handedOver sync.Once
 }
@@ -99,7 +104,7 @@ func (c Cache) learn(s *wire.KeyState, now int64, trip wire.RoundTrip) {
 	state := &remembered{
 		id: s.ID, state: s.Meter.State, granted: s.Meter.Granted, shape: s.Def.Shape,
 		log: slices.Clone(s.Meter.Log), logCost: s.LogCost,
-		now: now, trip: trip, usefulUntil: trip.Received + max(s.Wait, trustedFor),
+		now: now, trip: trip, trustedFor: trustIn(s, known, trip), usefulUntil: trip.Received + max(s.Wait, leastTrust),
 	}
 	if known == nil {
 		state.gate = new(gate)
@@ -117,6 +122,19 @@ func (c Cache) learn(s *wire.KeyState, now int64, trip wire.RoundTrip) {
 	c.states.put(state)
 }
 
+// trustIn doubles for as long as a key keeps asking and is refused. Otherwise a flood that is spread
+// over many keys would repeat each too rarely to be refused from memory.
+func trustIn(s *wire.KeyState, known *remembered, trip wire.RoundTrip) int64 {
+	if known == nil || !s.Refused || s.Refunded || trip.Sent-known.trip.Sent > known.trustedFor+mostTrust {
+		return leastTrust
+	}
+	trust := known.trustedFor
+	if trip.Sent-known.trip.Sent >= trust { // Calls that were out together count once.
+		trust *= 2
+	}
+	return max(min(trust, s.Wait/waitsPerTrust, mostTrust), leastTrust)
+}
+
 // Sweep drops the states that are of no more use.
 func (c Cache) Sweep(ticks int64) {
 	for known := range c.states.all() {
@@ -130,27 +148,31 @@ func (c Cache) Sweep(ticks int64) {
 // hand and refuse it. They must be fresh, or have come since the call did.
 func (c Cache) Refuse(items []wire.Item, maxDelay time.Duration, ticks int64) (now int64, refused bool) {
 	var longest *wire.Item
+	var age, trust int64 // They are of the oldest state, and of the one that refuses longest.
 	peek := true
 	for i := range items {
 		it := &items[i]
 		known := c.states.find(&it.ID)
-		if known == nil || it.Op > core.Check || ticks-known.trip.Sent >= trustedFor && ticks >= known.trip.Received {
+		if known == nil || it.Op > core.Check {
 			return 0, false
+		}
+		if ticks >= known.trip.Received {
+			age = max(age, ticks-known.trip.Sent)
 		}
 		at := max(ticks, known.trip.Sent)
 		if known.trip.Sent == known.trip.Received { // A replaced clock may go back.
 			at = ticks
 		}
-		if !known.judge(it, maxDelay, at) || !known.isExact(it, at) {
+		if age >= mostTrust || !known.judge(it, maxDelay, at) || !known.isExact(it, at) {
 			return 0, false
 		}
 		now, peek = known.clock(at), peek && it.Op == core.Check
 		refuses := !it.Result.Fits && it.Charge.Mode().Binds()
 		if refuses && (longest == nil || it.Result.RetryAfter > longest.Result.RetryAfter) {
-			longest = it
+			longest, trust = it, known.trustedFor
 		}
 	}
-	return now, !peek && longest != nil && longest.Def.Kind != core.Concurrent
+	return now, !peek && age < trust && longest.Def.Kind != core.Concurrent
 }
 
 // StillRefuses reports whether what was last seen of the item's key refuses it, however long ago that was.
