@@ -40,12 +40,12 @@ func (s *backend) closeInTime() {
 		s.leave()
 	}()
 	<-ctx.Done()
-	s.saveJournal()
+	savedStocks := s.saveJournal()
 	if s.owed() > 0 {
 		s.options.Logger.Error("Redis did not take the journal at shutdown, so what this instance charged meanwhile is lost",
 			"entries", s.fallback.Stats().Journal, "lost_replies", s.doubts.count())
 	}
-	if keys := s.stocks.Len(); keys > 0 {
+	if keys := s.stocks.Len() - savedStocks; keys > 0 {
 		s.options.Logger.Warn("Redis did not take prefetched allowance back at shutdown, so it stays spent", "keys", keys)
 	}
 }

@@ -26,22 +26,25 @@ func journalStem(prefix string, to rueidis.ClientOption) string {
 }
 
 // saveJournal leaves what Redis has not taken in a file of its own, since several processes may share the directory.
-func (s *backend) saveJournal() {
+// It returns how many stocks it has saved.
+func (s *backend) saveJournal() (stocks int64) {
 	if s.options.JournalDir == "" {
-		return
+		return 0
 	}
 	saved := s.fallback.TakeLasting(s.backgroundNow())
-	if len(saved.Entries) == 0 {
-		return
+	saved.AddStocks(s.stocks.Unreturned(), s.backgroundNow())
+	if len(saved.Entries)+len(saved.Stocks) == 0 {
+		return 0
 	}
 	path := filepath.Join(s.options.JournalDir, s.journalStem+s.name+journalSuffix)
 	if err := writeJournal(path, saved); err != nil {
 		s.options.Logger.Error("the journal could not be saved at shutdown, so what this instance charged without Redis is lost",
 			"entries", len(saved.Entries), "error", err)
-		return
+		return 0
 	}
 	s.options.Logger.Warn("Redis did not take the journal at shutdown, so it waits in a file for the next start in that directory",
-		"entries", len(saved.Entries), "path", path)
+		"entries", len(saved.Entries), "stocks", len(saved.Stocks), "path", path)
+	return int64(len(saved.Stocks))
 }
 
 // writeJournal gives the file its name only once it is whole.
@@ -78,6 +81,7 @@ func (s *backend) restoreJournals() {
 			s.options.Logger.Error("a saved journal cannot be used, so Redis lacks its charges", "path", path, "error", err)
 		default:
 			s.fallback.Restore(saved, s.backgroundNow())
+			s.stocks.Restore(saved.Exchanges())
 			s.options.Logger.Info("a saved journal will be written to Redis", "entries", len(saved.Entries), "path", path)
 		}
 	}

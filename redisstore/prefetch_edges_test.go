@@ -78,3 +78,25 @@ func TestABanThatIsEarnedWithoutRedisEndsTheStock(t *testing.T) {
 	in.allow(ban.Times(time.Hour.Microseconds()).As(flyball.Force))
 	want(t, "admitted", in.admits(1, call...), 0)
 }
+
+func TestAStockOutlastsAShutdownWithoutRedisAndGoesBackOnce(t *testing.T) {
+	t.Parallel()
+	server, daily := redistest.Start(t), prefetching(t, dailySpec).For("k")
+	c, link, options := new(clock), newLink(server), Options{JournalDir: t.TempDir()}
+	old := link.joinByHand(t, options).on(c)
+	old.stockUp(daily)
+	link.isCut.Store(true)
+	must(t, old.store.Close())
+	want(t, "lines on a loss", old.log.count("stays spent"), 0)
+
+	between := link.joinByHand(t, options).on(c)
+	between.store.backend.restoreJournals()
+	must(t, between.store.Close())
+	link.heal()
+	successor := link.joinByHand(t, options).on(c)
+	successor.store.backend.restoreJournals()
+	link.plan(loseReply, ledgerText)
+	successor.giveBack()
+	want(t, "used", successor.used(daily), 4)
+	want(t, "files", len(filesIn(t, options.JournalDir)), 0)
+}

@@ -24,8 +24,10 @@ type Saved struct {
 	Version int          `json:"version"`
 	Limits  []savedLimit `json:"limits"`
 	Entries []savedEntry `json:"entries"`
+	Stocks  []savedStock `json:"stocks,omitempty"`
 
-	defs []*core.Def // They are parallel to Limits, once those have been parsed.
+	defs    []*core.Def // They are parallel to Limits, once those have been parsed.
+	indexes map[savedLimit]int
 }
 
 type savedLimit struct {
@@ -53,19 +55,13 @@ type savedEntry struct {
 
 // TakeLasting takes out the entries of bans and of limits of over a minute. The others would not outlast a restart by much.
 func (j *Journal) TakeLasting(now int64) *Saved {
-	saved := &Saved{Version: savedVersion}
-	indexes := map[savedLimit]int{}
+	saved := &Saved{Version: savedVersion, Entries: []savedEntry{}, indexes: map[savedLimit]int{}}
 	for a := range j.allAccounts {
 		j.age(a, now)
 		if !a.def.Saved || len(a.entries) == 0 {
 			continue
 		}
-		limit := savedLimitOf(a.def, now)
-		index, isListed := indexes[limit]
-		if !isListed {
-			index = len(saved.Limits)
-			indexes[limit], saved.Limits = index, append(saved.Limits, limit)
-		}
+		index := saved.indexOf(a.def, now)
 		for _, e := range a.entries {
 			saved.Entries = append(saved.Entries, savedEntry{index, a.tag, a.id[:], e.first, e.last, e.amount})
 		}
@@ -73,6 +69,22 @@ func (j *Journal) TakeLasting(now int64) *Saved {
 		delete(a.home, a.id)
 	}
 	return saved
+}
+
+// indexOf lists a limit once.
+func (s *Saved) indexOf(def *core.Def, now int64) int {
+	limit := savedLimitOf(def, now)
+	index, isListed := s.indexes[limit]
+	if !isListed {
+		index = len(s.Limits)
+		s.indexes[limit], s.Limits = index, append(s.Limits, limit)
+	}
+	return index
+}
+
+// names reports whether these are a parsed limit and a key's state.
+func (s *Saved) names(limit int, tag uint8, id []byte) bool {
+	return limit >= 0 && limit < len(s.defs) && int(tag) < len(wire.Tags) && len(id) == len(wire.StateID{})
 }
 
 func (j *Journal) allAccounts(yield func(*account) bool) {
@@ -125,14 +137,14 @@ func Parse(text []byte) (*Saved, error) {
 		saved.defs = append(saved.defs, def)
 	}
 	for i, e := range saved.Entries {
-		if e.Limit < 0 || e.Limit >= len(saved.defs) || int(e.Tag) >= len(wire.Tags) || len(e.ID) != len(wire.StateID{}) {
+		if !saved.names(e.Limit, e.Tag, e.ID) {
 			return nil, fmt.Errorf("entry %d names no limit or no key", i)
 		}
 		if e.First < 0 || e.Last <= 0 || max(e.First, e.Last) > lastTime || e.Amount == 0 {
 			return nil, fmt.Errorf("entry %d has an impossible time or no amount", i)
 		}
 	}
-	return saved, nil
+	return saved, saved.checkStocks()
 }
 
 func savedLimitOf(def *core.Def, now int64) savedLimit {

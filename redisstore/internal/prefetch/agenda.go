@@ -150,7 +150,7 @@ func (s *Stock) prepare() (_ wire.Exchange, isNeeded bool) {
 		s.isQueued = false
 		return e, false
 	case s.isRetired && !s.mayBeHeld:
-		s.table.size.Add(-1)
+		s.end()
 		return e, false
 	case s.isRetired:
 		return e, true
@@ -181,7 +181,7 @@ func (e *Errand) Done(now int64, trip wire.RoundTrip, realTicks int64) {
 
 func (s *Stock) takeIn(e *wire.Exchange, now int64, trip wire.RoundTrip, realTicks int64) {
 	if e.Wanted == 0 { // It stays queued, so that nothing queues it again.
-		s.table.size.Add(-1)
+		s.end()
 		return
 	}
 	s.isQueued, s.isHurried = false, false

@@ -149,6 +149,16 @@ func (s *Stock) retire() {
 	if !s.isRetired {
 		s.isRetired = true
 		delete(s.shard.stocks, s.key)
+		if s.shard.retired == nil {
+			s.shard.retired = map[*Stock]struct{}{}
+		}
+		s.shard.retired[s] = struct{}{}
 	}
 	s.hurry()
+}
+
+// end forgets a retired stock of which Redis holds nothing.
+func (s *Stock) end() {
+	delete(s.shard.retired, s)
+	s.table.size.Add(-1)
 }

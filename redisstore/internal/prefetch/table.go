@@ -52,6 +52,8 @@ type shard struct {
 	stocks map[key]*Stock
 	served int64
 
+	retired map[*Stock]struct{} // These are on their way back.
+
 	// Each sighting is a hash of a key and a term, whose last bits count the key's calls in that term.
 	// So a key that calls once costs no memory.
 	sightings [sightingsPerShard]uint32
