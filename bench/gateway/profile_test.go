@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/flyball/flyball/bench/internal/load"
+	"github.com/flyball/flyball/internal/testenv/e2e"
 )
 
 var (
@@ -22,7 +23,9 @@ func TestWriteProfile(t *testing.T) {
 	if *profilePath == "" {
 		t.Skip("-profile names no file")
 	}
-	merge := exec.Command("go", "tool", "pprof", "-proto", "-output", *profilePath)
+	binary := e2e.Binary(t) // Its bare name keeps this machine's paths out of the profile.
+	merge := exec.Command("go", "tool", "pprof", "-proto", "-output", *profilePath, filepath.Base(binary))
+	merge.Dir = filepath.Dir(binary)
 	for _, cell := range []cell{
 		{name: "GET", outcome: load.Allowed, keys: 10_000},
 		{name: "POST", outcome: load.Allowed, keys: 10_000, bodySize: 1000},
