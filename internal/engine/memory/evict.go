@@ -109,8 +109,12 @@ func (t *table) lossOf(s *slot, now int64, newcomer *group) loss {
 	if isOutOfReach || holder.Kind == core.Concurrent || holder.granted > 0 {
 		return loss{tier: forbidden}
 	}
-	m.Advance(now, m.Shape.Rate)
-	l := loss{ordinary, holder.slots, float64(m.Spent()) / float64(m.Shape.Capacity)}
+	spent := m.A // A window that has not expired holds its count, and could not advance without its limit's calendar.
+	if holder.Kind != core.FixedWindow {
+		m.Advance(now, m.Shape.Rate)
+		spent = m.Spent()
+	}
+	l := loss{ordinary, holder.slots, float64(spent) / float64(m.Shape.Capacity)}
 	isHog := 2*holder.slots > t.count && holder.slots > 4*newcomer.slots && !holder.isKnownQuota()
 	losesEvenIfSpent := newcomer.known && !holder.known || isHog && newcomer.Kind != core.Ban
 	switch {

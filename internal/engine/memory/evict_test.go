@@ -103,3 +103,30 @@ func TestALimitIsEnforcedInAStoreThatAnotherHasFilled(t *testing.T) {
 		t.Errorf("%d logins were admitted, want 250", admitted)
 	}
 }
+
+// A slot does not know its quota's calendar, so judging it must never ask for its window.
+func TestAFullStoreWeighsQuotasWithoutTheirCalendars(t *testing.T) {
+	for name, c := range map[string]struct {
+		cycleStart time.Time
+		step       time.Duration
+	}{
+		"a billing cycle":          {cycleStart: time.Unix(1_700_000_000, 0)},
+		"a clock that is set back": {step: -time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			quota, err := core.NewLimit(core.Spec{Name: "q", Limit: 10, Calendar: core.Month, CycleStart: c.cycleStart})
+			if err != nil {
+				t.Fatal(err)
+			}
+			r := newRig(t, 2)
+			r.charge(quota.For("heavy").Times(9))
+			r.charge(quota.For("light"))
+			r.now = r.now.Add(c.step)
+			r.charge(quota.For("new"))
+			r.wantStats(2, 1)
+			if used := r.charge(quota.For("heavy")).Used; used != 10 {
+				t.Errorf("the heavy key has used %d", used)
+			}
+		})
+	}
+}
