@@ -37,6 +37,11 @@ func jsonLine(w io.Writer, at time.Time, address string, item int) {
 		at.Format(time.RFC3339Nano), address, item)
 }
 
+func jsonLineWithKey(w io.Writer, at time.Time, address string, item int) {
+	fmt.Fprintf(w, `{"time":"%s","remote_addr":"%s","uri":"/v1/items/%d?page=2","status":200,"http_x_api_key":"key_%[2]x"}`+"\n",
+		at.Format(time.RFC3339Nano), address, item)
+}
+
 func csvRow(w io.Writer, at time.Time, address string, item int) {
 	fmt.Fprintf(w, "%s,%s,%d\n", at.Format(time.RFC3339Nano), address, 1+item%3)
 }
@@ -97,6 +102,17 @@ func BenchmarkReplay(b *testing.B) {
 				b.Fatal(err)
 			}
 			b.Run("starter", func(b *testing.B) { measure(b, log, "--config", filepath.Join(dir, "flyball.yaml")) })
+		})
+	}
+}
+
+// BenchmarkHeaderKey times a rule that also limits each address, so that its log cannot be split into parts.
+func BenchmarkHeaderKey(b *testing.B) {
+	policy := filepath.Join(b.TempDir(), "flyball.yaml")
+	e2e.WriteFile(b, policy, `rules: [{name: api, key: "header:X-API-Key", limit: 15/min}]`)
+	for _, clients := range []int{10_000, 1_000_000} {
+		b.Run(fmt.Sprintf("clients=%d", clients), func(b *testing.B) {
+			measure(b, writeLog(b, "", jsonLineWithKey, clients), "--config", policy)
 		})
 	}
 }
