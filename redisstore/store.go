@@ -2,9 +2,9 @@
 // Valkey: one server, Sentinel, Cluster, or a sharded database behind one endpoint.
 //
 // Decisions are exact, on Redis's clock, and take one round trip, which concurrent callers share.
-// Repeats of a refusal are judged in this process for up to 100 ms. While Redis is away, each limit
-// follows its failure mode, and only the first calls wait for the timeout. A limit with
-// Spec.Prefetch decides its busy keys without a round trip.
+// Repeats of a refusal are judged in this process for 100 ms, and in a flood for up to a second. While Redis
+// is away, each limit follows its failure mode, and only the first calls wait for the timeout.
+// A limit with Spec.Prefetch decides its busy keys without a round trip.
 package redisstore
 
 import (

@@ -60,7 +60,7 @@ func (k *keysFlags) command(use, short string, ask func(context.Context, []strin
 	return &cobra.Command{Use: use, Short: short, Args: arguments(count, count), RunE: func(command *cobra.Command, args []string) error {
 		answer, err := ask(command.Context(), args)
 		switch {
-		case err != nil && strings.Contains(err.Error(), "like $"):
+		case err != nil && strings.Contains(err.Error(), "like $") && !strings.Contains(strings.Join(args, ""), "$"):
 			err = fmt.Errorf("%w (in a shell, put it in single quotes, or the $ is lost)", err)
 		case err != nil:
 		case k.asJSON:

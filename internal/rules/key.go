@@ -92,7 +92,7 @@ func (t *Ticket) findParts(r *rule, part config.KeyPart, req *Request) (err *bod
 		value, bodyErr := t.bodyField(req, part.Name)
 		t.addPart(value)
 		err, _ = errors.AsType[*bodykey.Error](bodyErr)
-		if value == "" && bodyErr == nil && req.HTTP != nil {
+		if value == "" && bodyErr == nil && req.HTTP != nil && req.HTTP.ContentLength != 0 {
 			t.warnOfMissing(r, part)
 		}
 	}

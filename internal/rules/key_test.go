@@ -58,6 +58,7 @@ func TestAKeyThatIsLikelyMisspeltIsLoggedOnce(t *testing.T) {
 	const form = "Content-Type: application/x-www-form-urlencoded"
 	s.send("POST /login", form, "Body: email=a", "As: ann")
 	s.send("GET /")
+	s.send("POST /login")
 	if log.Len() > 0 {
 		t.Fatal(log.String())
 	}

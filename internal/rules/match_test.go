@@ -23,6 +23,7 @@ func TestNoSpellingEscapes(t *testing.T) {
 		s.send("POST /a").is(200, "RateLimit-Limit: ")
 		s.send("POST /a", "X-HTTP-Method-Override: delete").is(429)
 		s.send("POST /a?_method=DELETE").is(429)
+		s.send("POST /a", "X-HTTP-Method-Override: GET", "X-HTTP-Method-Override: DELETE").is(429)
 		s.send(`GET //a;b/%2541/c%2Fd\e/%20f//./../g.h`).is(400, "error: ambiguous_path")
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/flyball/flyball/internal/rules/clients"
@@ -83,9 +84,7 @@ func (req *Request) describe(target *route.Request) error {
 	if req.Method != http.MethodPost {
 		return err
 	}
-	if methods := req.Header["X-Http-Method-Override"]; len(methods) > 0 {
-		target.Override(methods[0])
-	}
+	overrideMethod(target, slices.Values(req.Header["X-Http-Method-Override"]))
 	if req.Query != "" {
 		overrideMethod(target, req.query("_method"))
 	}

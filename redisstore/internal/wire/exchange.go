@@ -15,7 +15,7 @@ import (
 //	reply      now, exchanges done (2); then for each: granted (1), outdated (1), ceiling, ends, share,
 //	           the state's at, a, b and top-ups, and a and b without the stocks
 //
-// docs/reference/prefetch.md describes a ledger.
+// docs/internals/redis.md describes a ledger.
 var ExchangeScript = rueidis.NewLuaScript(withSteps(
 	[]core.Kind{core.TokenBucket, core.FixedWindow, core.SlidingCounter, core.Ban}, "prelude.lua", "exchange.lua"))
 
