@@ -44,6 +44,9 @@ var peerCells = []cell{
 
 // suits reports whether the cell shows something of c that others do not.
 func (c contender) suits(cell cell) bool {
+	if c.name == "nginx" && cell.outcome == load.Refused && cell.keys > 1 {
+		return false // Its lowest rate is one a minute, so it would admit every key again during a run.
+	}
 	return (c.redis || cell.distance == 0) && (c.name != "bare-in-full" || cell.outcome == load.Refused)
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/flyball/flyball/internal/testenv/e2e"
 )
 
-// BenchmarkIdleConnections times requests beside 10,000 connections: half idle after a request, half stalled in their headers.
+// BenchmarkIdleConnections times requests beside 4,000 connections: half idle after a request, half stalled in their headers.
 func BenchmarkIdleConnections(b *testing.B) {
-	const held, requests = 10_000, 2000
+	const held, requests = 4000, 2000 // One address may hold only half of the connections.
 	gateway := e2e.Serve(b, "--upstream", serve(b, answerOK), "--limit", "1000000/s", "--admin", "127.0.0.1:0")
 	for i := range held {
 		conn, err := net.Dial("tcp", gateway.Gateway)
