@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -24,15 +25,24 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-// FreeAddr returns a loopback address on which nothing listens.
+// handedOut holds when FreeAddr last returned each address. The kernel may offer one again before its server has bound it.
+var handedOut sync.Map
+
+// FreeAddr returns a loopback address on which nothing listens, and which it has not returned lately.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	for {
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		addr := listener.Addr().String()
+		_ = listener.Close()
+		last, repeated := handedOut.Swap(addr, time.Now())
+		if !repeated || time.Since(last.(time.Time)) > Patience {
+			return addr
+		}
 	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // WaitForListener returns once addr accepts connections.
